@@ -1,0 +1,1 @@
+"""The contract: events, batches, API replies and the metric catalogue."""

@@ -1,0 +1,158 @@
+"""Reading a batch. `decode` never raises: whatever is wrong becomes a rejection with a reason."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic_core import from_json
+
+from rollscope.schemas import limits, wire
+from rollscope.schemas.events import EVENTS, Event
+from rollscope.schemas.fields import DEFAULT, Name, storable
+from rollscope.schemas.ids import RUN_ID
+
+_PROBLEMS_SHOWN = 3
+
+
+class Batch(BaseModel):
+    """Events from one sender. A retry resends the same batch, and it counts once."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    v: int = Field(wire.VERSION, description="The format's version.")
+    id: Name = Field(description="Unique among the run's batches.")
+    run: str = Field(pattern=f"^{RUN_ID}$")
+    cluster: Name = DEFAULT
+    worker: Name = DEFAULT
+    indexes: list[Annotated[int, Field(ge=0, lt=2**32)]] | None = Field(
+        None, description="Where this is part of a batch: each event's index in the whole."
+    )
+    events: list[Any] = Field(max_length=limits.EVENTS_PER_BATCH)
+
+    @field_validator("v")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != wire.VERSION:
+            raise ValueError(f"this Rollscope reads format {wire.VERSION} only; upgrade it for a later one")
+        return version
+
+    @field_validator("cluster", "worker", mode="before")
+    @classmethod
+    def _null_is_default(cls, name: Any) -> Any:
+        return DEFAULT if name is None else name
+
+    @model_validator(mode="after")
+    def _one_index_each(self) -> Self:
+        if self.indexes is not None and not len(self.events) == len(self.indexes) == len(set(self.indexes)):
+            raise ValueError("indexes must hold one distinct number for each event")
+        return self
+
+    @property
+    def envelope(self) -> dict[str, str]:
+        return {"id": self.id, "run": self.run, "cluster": self.cluster, "worker": self.worker}
+
+    @property
+    def positions(self) -> Sequence[int]:
+        return self.indexes or range(len(self.events))
+
+
+@dataclass(frozen=True, slots=True)
+class Rejected:
+    index: int | None
+    """The event's place in the message, or None where the whole message is at fault."""
+    reason: str
+    payload: bytes
+    """A message that holds only what was rejected, ready to be sent again."""
+
+
+@dataclass(slots=True)
+class Decoded:
+    batch: Batch | None
+    events: list[tuple[int, Event]] = field(default_factory=list)
+    """The valid events, each with the index that identifies it in its batch."""
+    rejected: list[Rejected] = field(default_factory=list)
+
+
+def explain(error: ValidationError) -> str:
+    """The fields at fault and why, in a line."""
+    problems = []
+    for problem in error.errors(include_url=False, include_input=False)[:_PROBLEMS_SHOWN]:
+        place = ".".join(str(part)[:80] for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] in ("too_long", "string_too_long", "less_than_equal"):
+            message = f"over the limit: {message}"
+        problems.append(f"{place}: {message}" if place else message)
+    more = error.error_count() - len(problems)
+    return "; ".join(problems) + (f"; and {more} more" if more else "")
+
+
+def parse_event(raw: Any) -> Event:
+    """Raises ValueError, naming the field and the reason."""
+    if not isinstance(raw, dict):
+        raise ValueError("an event must be a JSON object")
+    kind = raw.get("type")
+    model = EVENTS.get(kind) if isinstance(kind, str) else None
+    if model is None:
+        found = f"{kind[:80]!a} is unknown" if isinstance(kind, str) else "missing, or not text"
+        raise ValueError(f"type: {found}; use one of {', '.join(EVENTS)}")
+    if None in raw.values():  # A null field is a field left out.
+        raw = {key: value for key, value in raw.items() if value is not None}
+    try:
+        event = model.model_validate(raw)
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+    if unknown := event.__pydantic_extra__:
+        for key, value in unknown.items():
+            try:
+                unknown[key] = storable(value)
+            except ValueError as error:
+                raise ValueError(f"{key[:80]}: {error}") from None
+    return event
+
+
+def parse_batch(message: bytes) -> Batch:
+    """The envelope, with its events unchecked. Raises ValueError with the reason."""
+    try:
+        raw = from_json(message)
+    except ValueError as error:
+        # The fast parser also refuses a byte order mark, and faults that belong to one event only.
+        try:
+            raw = json.loads(message.decode("utf-8-sig", errors="surrogateescape"))
+        except RecursionError:
+            raise ValueError(f"nested deeper than the limit of {limits.NESTING} levels") from None
+        except ValueError:
+            raise ValueError(f"not JSON: {error}") from None
+    if not isinstance(raw, dict):
+        raise ValueError('a batch must be a JSON object with "id", "run" and "events"')
+    try:
+        return Batch.model_validate(raw)
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+
+
+def encode_unchecked(raw: Any) -> bytes:
+    """Any parsed JSON again, broken Unicode included."""
+    return json.dumps(raw, separators=(",", ":")).encode()
+
+
+def decode(message: bytes) -> Decoded:
+    try:
+        if len(message) > limits.BATCH_BYTES:
+            raise ValueError(f"the batch is over the limit of {limits.BATCH_BYTES} bytes; split it")
+        batch = parse_batch(message)
+    except ValueError as error:
+        return Decoded(None, rejected=[Rejected(None, str(error), message)])
+    decoded = Decoded(batch)
+    for place, (index, raw) in enumerate(zip(batch.positions, batch.events, strict=True)):
+        try:
+            decoded.events.append((index, parse_event(raw)))
+        except ValueError as error:
+            try:
+                payload = wire.seal_part(batch.envelope, [(index, encode_unchecked(raw))])
+            except RecursionError:
+                payload = message
+            decoded.rejected.append(Rejected(place, str(error), payload))
+    batch.events = []  # The parsed JSON is several times the message's size.
+    return decoded

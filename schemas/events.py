@@ -1,0 +1,275 @@
+"""The events that producers send. docs/events.md describes them for people."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from rollscope.schemas import limits
+from rollscope.schemas.fields import DEFAULT, Amount, Count, FreeForm, Name, Note, Number, Time
+
+TAUS = (1.5, 2, 3, 5, 10)
+"""Probability ratios past which a token counts as far off; see `Mismatch.over`."""
+
+
+def _without_nulls(metrics: dict[str, float | None]) -> dict[str, float | None]:
+    if None in metrics.values():
+        return {name: value for name, value in metrics.items() if value is not None}
+    return metrics
+
+
+Scalars = Annotated[dict[Name, Number | None], AfterValidator(_without_nulls)]
+
+
+class Part(BaseModel):
+    """An object inside an event. Unknown fields are ignored."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings", coerce_numbers_to_str=True)
+
+
+class Event(Part):
+    """Unknown fields are kept, so that producers and processors upgrade apart."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    time: Time = Field(description="The producer's Unix time, in seconds.")
+
+
+class Start(Event):
+    """A trainer attempt begins. Each one after the first is a restart."""
+
+    type: Literal["start"]
+    resume_step: Count | None = Field(None, description="The last step in the checkpoint that was loaded.")
+    reason: Note | None = Field(None, description="Why the trainer restarted.")
+    label: Note | None = Field(None, description="The run's name as people read it.")
+    config: FreeForm | None = Field(None, description="The trainer's settings.")
+
+
+class Crash(Event):
+    """The trainer died. Supplies the next restart's reason if that has none."""
+
+    type: Literal["crash"]
+    reason: Note
+    trace: Note | None = Field(None, description="The stack trace.")
+
+
+class End(Event):
+    """The run is over and the cost clock stops."""
+
+    type: Literal["end"]
+    reason: Note | None = None
+
+
+class RestartReason(Event):
+    """A restart's reason, given after the fact. It replaces any earlier one."""
+
+    type: Literal["restart_reason"]
+    at: Time = Field(description="The restart's time, or any later time before the next restart.")
+    reason: Note
+
+
+class Step(Event):
+    """An optimiser step finished."""
+
+    type: Literal["step"]
+    step: Count
+    metrics: Scalars = Field({}, description="Scalars by name. A null is no value.")
+
+
+class Metrics(Event):
+    """Scalars from any writer, in any order."""
+
+    type: Literal["metrics"]
+    step: Count
+    metrics: Scalars = Field(description="Scalars by name. A null is no value.")
+
+
+class Rollout(Event):
+    """One attempt at a prompt finished."""
+
+    type: Literal["rollout"]
+    step: Count = Field(description="The step that it was sampled for.")
+    group: Name = Field(description="The prompt. Attempts at one prompt share it.")
+    id: Name | None = Field(None, description="Unique in the run; links the rollout to `trained`.")
+    dataset: Name = DEFAULT
+    harness: Name | None = Field(None, description="The agent scaffold or environment.")
+    reward: Number | None = None
+    passed: bool | None = Field(None, description="Never guessed from the reward.")
+    error: Note | None = Field(None, description="An infrastructure failure, not a wrong answer.")
+    prompt_tokens: Count | None = None
+    response_tokens: Count | None = None
+    turns: Count | None = None
+    seconds: Number | None = None
+    text: str | None = Field(None, max_length=limits.TEXT_CHARS)
+
+
+class Mismatch(Part):
+    """Sums of d = trainer log-prob − rollout log-prob, over the tokens where both are finite."""
+
+    tokens: Count = Field(description="How many tokens the sums cover.")
+    sum: Number = Field(description="Σ d")
+    k3: Number = Field(description="Σ (eᵈ − d − 1)")
+    chi2: Number = Field(description="Σ (e^(2d) − 1), with d clamped to ±20")
+    abs: Number = Field(description="Σ |d|")
+    squares: Number = Field(description="Σ d²")
+    max: Number = Field(description="The largest |d|.")
+    over: tuple[Count, Count, Count, Count, Count] = Field(
+        description="Tokens with |d| > ln t, for t = 1.5, 2, 3, 5 and 10."
+    )
+
+
+class Span(Part):
+    """The tokens of one rollout that one policy version generated."""
+
+    version: Count = Field(description="Version v is the weights after v steps.")
+    tokens: Count = Field(gt=0, description="Tokens with mask 1.")
+    mismatch: Mismatch | None = Field(None, description="Absent where log-probs were not compared.")
+
+    @model_validator(mode="after")
+    def _counts_agree(self) -> Self:
+        if self.mismatch and not max(self.mismatch.over) <= self.mismatch.tokens <= self.tokens:
+            raise ValueError("counts must satisfy mismatch.over <= mismatch.tokens <= tokens")
+        return self
+
+
+class TrainedRollout(Part):
+    """One rollout as the trainer consumed it."""
+
+    id: Name | None = None
+    dataset: Name = DEFAULT
+    reward: Number | None = None
+    cluster: Name | None = Field(None, description="Where it was generated; by default, the sender's.")
+    worker: Name | None = Field(None, description="What generated it; by default, the sender.")
+    spans: list[Span]
+
+
+class Trained(Event):
+    """What the trainer consumed. Raw log-probs never leave the trainer."""
+
+    type: Literal["trained"]
+    step: Count
+    trainer_version: Count | None = Field(None, description="The version being trained; step − 1 by default.")
+    rollouts: list[TrainedRollout]
+
+    @property
+    def version(self) -> int:
+        return self.step - 1 if self.trainer_version is None else self.trainer_version
+
+    @model_validator(mode="after")
+    def _no_negative_lag(self) -> Self:
+        newest = max((span.version for rollout in self.rollouts for span in rollout.spans), default=None)
+        if newest is not None and newest > self.version:
+            raise ValueError(
+                f"negative lag: tokens come from version {newest}, but step {self.step} trains version "
+                f"{self.version}. Version v is the weights after v steps, and step s trains version s-1; "
+                "set trainer_version if you number them differently"
+            )
+        return self
+
+
+class Dropped(Event):
+    """Rollouts that were generated but not trained."""
+
+    type: Literal["dropped"]
+    step: Count
+    reason: Name = Field(description="`zero_variance`, `stale`, and so on.")
+    rollouts: Count
+    tokens: Count | None = None
+    dataset: Name = DEFAULT
+    group: Name | None = None
+
+
+class Progress(Part):
+    """One dataset's progress through a step, in groups."""
+
+    accepted: Count | None = None
+    target: Count | None = None
+    judged: Count | None = None
+    in_flight: Count | None = None
+
+
+class Sampler(Event):
+    """Progress inside a step."""
+
+    type: Literal["sampler"]
+    step: Count
+    datasets: dict[Name, Progress] = {}
+    sandboxes: Count | None = Field(None, description="Sandboxes in use.")
+
+
+class Rate(Event):
+    """The price of this cluster's pool from now on."""
+
+    type: Literal["rate"]
+    usd_per_hour: Amount
+    pool: Name = DEFAULT
+    gpus: Count | None = None
+
+
+class Spend(Event):
+    """A one-off cost: graders, sandboxes."""
+
+    type: Literal["spend"]
+    usd: float = Field(ge=-limits.USD, le=limits.USD, allow_inf_nan=False, description="Negative: a refund.")
+    category: Name = DEFAULT
+
+
+class Eval(Event):
+    """A checkpoint's score, often hours late."""
+
+    type: Literal["eval"]
+    step: Count
+    benchmark: Name
+    score: Number
+    problems: Count | None = Field(None, description="How many problems the score is over.")
+    note: Note | None = None
+
+
+DatasetAction = Literal["describe", "add", "remove", "reweight"]
+
+
+class Dataset(Event):
+    """A change to the data mix, or a description of part of it."""
+
+    type: Literal["dataset"]
+    name: Name
+    action: DatasetAction
+    description: Note | None = None
+    reason: Note | None = None
+    weight: Amount | None = None
+
+
+class Notice(Event):
+    """An operator's note."""
+
+    type: Literal["notice"]
+    text: Note
+    step: Count | None = None
+
+
+class Heartbeat(Event):
+    """The sender is alive."""
+
+    type: Literal["heartbeat"]
+
+
+class Health(Event):
+    """A sender's troubles so far. Its latest report replaces its earlier ones."""
+
+    type: Literal["health"]
+    sender: Name = Field(description="Unique to one process.")
+    dropped: Count = Field(0, description="Events given up because every buffer was full.")
+    dropped_texts: Count = Field(0, description="Rollouts sent without their text, or with part of it.")
+    invalid: Count = Field(0, description="Bad values that callers passed.")
+    refused: Count = Field(0, description="Batches that were refused for good and set aside.")
+    clock_offset: float = Field(0, allow_inf_nan=False, description="Seconds ahead of the server's clock.")
+
+
+def _type_of(model: type[Event]) -> Any:
+    return get_args(model.model_fields["type"].annotation)[0]
+
+
+EVENTS: dict[str, type[Event]] = {_type_of(model): model for model in Event.__subclasses__()}
+
+FROM_OPERATORS = frozenset({"notice", "restart_reason"})
+"""People send these about a run that may be long dead, so they are no sign of life."""

@@ -1,0 +1,23 @@
+"""Every limit on input, in one place. Each is far above real use, and a refusal names it."""
+
+MIB = 1024 * 1024
+
+BATCH_BYTES = 8 * MIB
+"""One batch as JSON."""
+BODY_BYTES = 16 * MIB
+"""One request, both as sent and once decompressed."""
+BATCHES_PER_REQUEST = 10_000
+EVENTS_PER_BATCH = 50_000
+NESTING = 32
+"""Levels of arrays and objects in `config` or in an unknown field."""
+NAME_CHARS = 512
+NOTE_CHARS = 20_000
+"""Reasons, errors, descriptions and notices."""
+TEXT_CHARS = 1_000_000
+"""A rollout's text."""
+COUNT = 2**40
+"""Steps, versions and counts. Sums of millions of them still fit 64 bits."""
+USD = 1e15
+
+METRICS_PER_QUERY = 200
+POINTS_PER_QUERY = 2_000_000

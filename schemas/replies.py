@@ -1,0 +1,218 @@
+"""What the API answers. A value that has no input is null, never 0."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rollscope.schemas.events import DatasetAction, Progress
+from rollscope.schemas.fields import Number
+
+State = Literal["running", "crashed", "silent", "ended"]
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Problem(Reply):
+    detail: str = Field(description="What went wrong, and what to do.")
+
+
+class Ready(Reply):
+    status: Literal["ok"] = "ok"
+    version: str
+
+
+class Rejection(Reply):
+    index: int | None = Field(description="The event's place in its batch; null for a whole batch.")
+    reason: str
+    line: int | None = Field(None, description="With several batches in a request: which one, from 0.")
+
+
+class Receipt(Reply):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class CostItem(Reply):
+    cluster: str
+    kind: Literal["rate", "spend"]
+    name: str = Field(description="A rate's pool, or a spend's category.")
+    usd: float
+    usd_per_hour: float | None
+    gpus: int | None
+
+
+class Cost(Reply):
+    usd: float | None
+    lost_usd: float | None
+    usd_per_hour: float | None = Field(description="What the clock adds now: 0 once it has stopped.")
+    by_cluster: dict[str, float]
+    items: list[CostItem]
+
+
+class Delivery(Reply):
+    """What the run's senders have reported of their own troubles."""
+
+    dropped: int = Field(description="Events given up because every buffer was full.")
+    dropped_texts: int = Field(description="Rollouts sent without their text, or with part of it.")
+    invalid: int = Field(description="Bad values that callers passed.")
+    refused: int = Field(description="Batches that were refused for good and set aside.")
+    clock_offset: float | None = Field(description="Seconds ahead of the server, for the clock furthest off.")
+
+
+class Summary(Reply):
+    run: str
+    label: str
+    state: State
+    step: int | None = Field(description="The last finished step that no restart has superseded.")
+    step_time: float | None = Field(description="When that step finished.")
+    restarts: int
+    reason: str | None = Field(description="Why it crashed or ended, if that is the last thing it did.")
+    started: float
+    last_heard: float
+    until: float = Field(description="The time up to which cost is counted.")
+    cost: Cost
+    delivery: Delivery
+
+
+class Runs(Reply):
+    runs: list[Summary]
+
+
+class Config(Reply):
+    config: dict[str, Any] | None
+
+
+class MetricInfo(Reply):
+    name: str
+    unit: str | None
+    description: str | None
+    computed: bool = Field(description="Rollscope computes it from events, so it can be sliced.")
+
+
+class MetricList(Reply):
+    metrics: list[MetricInfo]
+
+
+class Series(Reply):
+    steps: list[int]
+    times: list[float]
+    values: list[Number]
+    min: list[Number] | None = Field(None, description="With `points`: each bucket's lowest value.")
+    max: list[Number] | None = Field(None, description="With `points`: each bucket's highest value.")
+    superseded: list[bool] | None = Field(None, description="With `superseded`: which points are.")
+    attempts: list[int] | None = Field(None, description="With `superseded`: each point's attempt, from 1.")
+
+
+class SeriesSet(Reply):
+    series: dict[str, Series]
+
+
+class RollingSeries(Reply):
+    times: list[float]
+    values: list[Number]
+
+
+class RollingSet(Reply):
+    series: dict[str, RollingSeries]
+
+
+class Moment(Reply):
+    """One entry in a run's timeline."""
+
+    kind: Literal["start", "restart", "crash", "end", "dataset", "notice"]
+    time: float
+    step: int | None = Field(description="The step that it concerns, or else the last one finished then.")
+    text: str | None = Field(None, description="The reason, or the notice's text.")
+    attempt: int | None = None
+    resume_step: int | None = None
+    lost_seconds: float | None = None
+    lost_usd: float | None = None
+    dataset: str | None = None
+    action: DatasetAction | None = None
+    weight: float | None = None
+
+
+class Timeline(Reply):
+    timeline: list[Moment]
+
+
+class Score(Reply):
+    benchmark: str
+    step: int
+    time: float
+    score: Number
+    problems: int | None
+    note: str | None
+    superseded: bool
+
+
+class Evals(Reply):
+    evals: list[Score]
+
+
+class DatasetInfo(Reply):
+    name: str
+    description: str | None
+    active: bool = Field(description="False once removed.")
+    weight: float | None
+    history: list[Moment]
+
+
+class Datasets(Reply):
+    datasets: list[DatasetInfo]
+
+
+class SamplerState(Reply):
+    step: int | None
+    time: float | None
+    datasets: dict[str, Progress]
+    sandboxes: int | None
+
+
+class RolloutRow(Reply):
+    key: str = Field(description="Identifies the rollout, even one without an id.")
+    time: float
+    step: int
+    cluster: str
+    worker: str
+    dataset: str
+    group: str
+    id: str | None
+    harness: str | None
+    reward: Number | None
+    passed: bool | None
+    error: str | None
+    prompt_tokens: int | None
+    response_tokens: int | None
+    turns: int | None
+    seconds: Number | None
+    trained_step: int | None = Field(description="The step that trained on it, matched by id.")
+    lag: Number | None = Field(description="Its tokens' mean lag.")
+    kl: Number | None
+    text: str | None = Field(description="Only with `text=true`.")
+
+
+class Rollouts(Reply):
+    step: int | None
+    total: int = Field(description="How many match, over all pages.")
+    rollouts: list[RolloutRow]
+
+
+class DeadLetter(Reply):
+    key: str
+    received: float
+    run: str | None
+    reason: str
+    payload: str = Field(description="A batch holding what was rejected. Bad UTF-8 is backslash-escaped.")
+
+
+class DeadLetters(Reply):
+    total: int
+    dead_letters: list[DeadLetter]
+
+
+class Replayed(Reply):
+    replayed: int
+    still_invalid: int

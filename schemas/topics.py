@@ -1,0 +1,52 @@
+"""Kafka's addresses and topics, and which events go to which topic."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, Self, get_args
+
+from rollscope.schemas import limits
+
+Lane = Literal["trainer", "rollouts", "operations"]
+LANES: tuple[Lane, ...] = get_args(Lane)
+
+MESSAGE_BYTES = limits.BATCH_BYTES + limits.MIB
+
+_LANE_OF: dict[str, Lane] = {
+    **dict.fromkeys(("start", "crash", "end", "step", "metrics", "trained"), "trainer"),
+    **dict.fromkeys(("rollout", "dropped", "sampler"), "rollouts"),
+}
+_FIRST_TYPE = re.compile(rb'"type"\s*:\s*"(\w+)"')
+_BROKER = r"(?:[\w.-]+|\[[0-9A-Fa-f:]+\]):\d{1,5}"
+_ADDRESS = re.compile(rf"(?:kafka://)?({_BROKER}(?:,{_BROKER})*)(?:/([A-Za-z0-9._-]{{0,200}}))?")
+
+
+def lane_of(event_type: str) -> Lane:
+    return _LANE_OF.get(event_type, "operations")
+
+
+def lane_of_message(message: bytes) -> Lane:
+    """Judged by the first event. Processors accept any event on any topic, so a guess is enough."""
+    found = _FIRST_TYPE.search(message)
+    return lane_of(found[1].decode() if found else "")
+
+
+@dataclass(frozen=True)
+class KafkaAddress:
+    brokers: str
+    prefix: str = "rollscope"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = _ADDRESS.fullmatch(text)
+        if not found:
+            raise ValueError(
+                f"{text!r} is not a Kafka address; write kafka://HOST:PORT[,HOST:PORT...][/TOPIC_PREFIX]"
+            )
+        return cls(found[1], found[2] or cls.prefix)
+
+    def topic(self, lane: Lane) -> str:
+        return f"{self.prefix}.{lane}"
+
+    @property
+    def topics(self) -> list[str]:
+        return [self.topic(lane) for lane in LANES]
