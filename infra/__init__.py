@@ -1,0 +1,1 @@
+"""ClickHouse access, migrations, the data directory, and Kafka administration."""

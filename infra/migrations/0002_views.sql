@@ -1,0 +1,111 @@
+-- The analysts' views: deduplicated, and without superseded rows. Their names and columns are public.
+
+CREATE OR REPLACE VIEW derived_cuts AS
+SELECT run, arrayMap(r -> (r.time, assumeNotNull(r.resume_step)), arrayFilter(r -> r.resume_step IS NOT NULL, restarts)) AS cuts
+FROM derived_ledgers FINAL;
+
+CREATE OR REPLACE VIEW restarts AS
+SELECT run, toUInt32(number + 1) AS attempt, restart.time AS time, restart.resume_step AS resume_step,
+    restart.reason AS reason, restart.lost_seconds AS lost_seconds, restart.lost_usd AS lost_usd
+FROM derived_ledgers FINAL
+ARRAY JOIN restarts AS restart, arrayEnumerate(restarts) AS number;
+
+CREATE OR REPLACE VIEW derived_points AS
+SELECT run, metric, step, time, value
+FROM derived_series FINAL
+ARRAY JOIN names AS metric, numbers AS value, times AS time
+WHERE dataset = '' AND cluster = '';
+
+CREATE OR REPLACE VIEW derived_step_costs AS
+SELECT run, point.1 AS metric, step, time, point.2 AS value
+FROM (
+    SELECT run, step, time, [
+        ('timing_s/wall', seconds), ('cost/step_usd', usd), ('cost/total_usd', total), ('cost/lost_usd', lost)
+    ] AS points
+    FROM derived_ledgers FINAL
+    ARRAY JOIN steps AS step, times AS time, wall AS seconds, step_usd AS usd, total_usd AS total, lost_usd AS lost
+)
+ARRAY JOIN points AS point
+WHERE NOT isNaN(value);
+
+CREATE OR REPLACE VIEW metrics AS
+SELECT run, metric, step, best.1 AS time, best.2 AS value, if(best.3, 'computed', 'logged') AS source
+FROM (
+    SELECT run, metric, step, argMax((time, value, computed), (computed, time, batch, idx)) AS best
+    FROM (
+        SELECT run, metric, step, time, value, false AS computed, batch, idx FROM raw_points
+        UNION ALL
+        SELECT run, metric, step, time, value, true, '', 0 FROM derived_points
+        UNION ALL
+        SELECT run, metric, step, time, value, true, '', 0 FROM derived_step_costs
+        UNION ALL
+        SELECT run, 'cost/usd_per_mtok', step, cost.time, cost.value / (tokens.value / 1e6), true, '', 0
+        FROM (SELECT * FROM derived_step_costs WHERE metric = 'cost/step_usd') AS cost
+        INNER JOIN (
+            SELECT run, step, value
+            FROM derived_points LEFT JOIN derived_cuts USING (run)
+            WHERE metric = 'funnel/trained/tokens' AND value > 0
+                AND NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)
+        ) AS tokens USING (run, step)
+    ) AS points
+    LEFT JOIN derived_cuts USING (run)
+    WHERE NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)
+    GROUP BY run, metric, step
+);
+
+CREATE OR REPLACE VIEW rollouts AS
+SELECT run, step, time, cluster, worker, dataset, `group`, nullIf(r.id, '') AS id,
+    nullIf(toString(r.harness), '') AS harness, reward, passed, nullIf(r.error, '') AS error,
+    prompt_tokens, response_tokens, turns, seconds, nullIf(r.text, '') AS text
+FROM raw_rollouts AS r FINAL
+LEFT JOIN derived_cuts USING (run)
+WHERE NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts);
+
+CREATE OR REPLACE VIEW trained AS
+SELECT run, step, time, cluster, worker, dataset, nullIf(t.id, '') AS id, reward, span,
+    if(tokens > 0, t.version, NULL) AS version, if(tokens > 0, t.lag, NULL) AS lag, tokens,
+    compared AS compared_tokens, -d_sum AS kl_sum, k3_sum AS k3_kl_sum, chi2_sum,
+    abs_sum AS diff_abs_sum, if(compared > 0, abs_max, NULL) AS diff_abs_max
+FROM raw_trained AS t FINAL
+LEFT JOIN derived_cuts USING (run)
+WHERE NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts);
+
+CREATE OR REPLACE VIEW evals AS
+SELECT run, benchmark, step, latest.1 AS time,
+    toFloat64(JSONExtractString(latest.2, 'score')) AS score,
+    JSONExtract(latest.2, 'problems', 'Nullable(Int64)') AS problems,
+    JSONExtract(latest.2, 'note', 'Nullable(String)') AS note
+FROM (
+    SELECT run, JSONExtractString(body, 'benchmark') AS benchmark, step,
+        argMax((time, body), (time, batch, idx)) AS latest
+    FROM raw_events LEFT JOIN derived_cuts USING (run)
+    WHERE type = 'eval' AND NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)
+    GROUP BY run, benchmark, step
+);
+
+CREATE OR REPLACE VIEW costs AS
+SELECT run, period.cluster AS cluster, 'rate' AS kind, period.pool AS name, period.start AS start_time,
+    -- An open period runs to now while the run was heard from in the last 15 minutes.
+    if(isFinite(period.end), period.end, greatest(start_time, heard, if(clock - heard <= 900, clock, 0))) AS end_time,
+    toNullable(period.usd_per_hour) AS usd_per_hour, period.gpus AS gpus,
+    period.usd_per_hour * (end_time - start_time) / 3600 AS usd
+FROM (SELECT run, arrayJoin(periods) AS period, toFloat64(now64(6)) AS clock FROM derived_ledgers FINAL) AS periods
+LEFT JOIN (SELECT run, max(heard) AS heard FROM derived_runs GROUP BY run) AS runs USING (run)
+UNION ALL
+SELECT toString(run), toString(cluster), 'spend', coalesce(JSONExtract(body, 'category', 'Nullable(String)'), 'default'),
+    time, time, NULL, NULL, JSONExtractFloat(body, 'usd')
+FROM raw_events FINAL
+WHERE type = 'spend';
+
+CREATE OR REPLACE VIEW datasets AS
+SELECT run, JSONExtractString(body, 'name') AS name, time, JSONExtractString(body, 'action') AS action,
+    JSONExtract(body, 'description', 'Nullable(String)') AS description,
+    JSONExtract(body, 'reason', 'Nullable(String)') AS reason,
+    JSONExtract(body, 'weight', 'Nullable(Float64)') AS weight
+FROM raw_events FINAL
+WHERE type = 'dataset';
+
+CREATE OR REPLACE VIEW dead_letters AS
+SELECT key, received, nullIf(letters.run, '') AS run, reason, payload
+FROM raw_dead_letters AS letters FINAL
+WHERE NOT replayed;
