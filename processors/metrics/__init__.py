@@ -1,0 +1,1 @@
+"""The definition of every number, as pure functions. A metric with no input has no value."""

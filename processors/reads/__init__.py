@@ -1,0 +1,1 @@
+"""Answers about a run, read from ClickHouse. Everything here blocks, and may raise StoreError."""

@@ -1,0 +1,29 @@
+"""The data mix: every dataset that was described, changed, sampled or trained on."""
+
+from rollscope.processors.reads.history import History
+from rollscope.processors.reads.timeline import dataset_moment
+from rollscope.schemas.events import Dataset
+from rollscope.schemas.replies import DatasetInfo, Datasets
+
+
+def datasets(history: History) -> Datasets:
+    (used,) = history.store.columns(
+        1,
+        "SELECT DISTINCT dataset FROM derived_series"
+        " WHERE run = {run:String} AND dataset != '' AND first_time <= {as_of:Float64}",
+        **history.scope,
+    )
+    changes = [sent.event for sent in history.load("dataset") if isinstance(sent.event, Dataset)]
+    found = {
+        name: DatasetInfo(name=name, description=None, active=True, weight=None, history=[])
+        for name in sorted({*used, *(change.name for change in changes)})
+    }
+    for change in changes:
+        info = found[change.name]
+        info.description = change.description or info.description
+        info.weight = info.weight if change.weight is None else change.weight
+        if change.action in ("add", "remove"):
+            info.active = change.action == "add"
+        if change.action != "describe":
+            info.history.append(dataset_moment(history, change))
+    return Datasets(datasets=list(found.values()))

@@ -1,0 +1,168 @@
+"""A run's starts, step ends and prices, as of some time, and what follows from them."""
+
+import json
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rollscope.infra.store import Row, Store
+from rollscope.processors.metrics import cost
+from rollscope.processors.metrics.clock import Interval, running_intervals
+from rollscope.processors.metrics.restarts import Floats, Restart, StepEnds, find_restarts, kept_ends
+from rollscope.schemas.events import EVENTS, Event, Rate, Start
+
+SCOPE = "run = {run:String} AND time <= {as_of:Float64}"
+
+_NO_ENDS = StepEnds(np.empty(0, np.int64), np.empty(0))
+_ENDS = f"""
+SELECT step, time FROM raw_events FINAL
+WHERE {SCOPE} AND type = {{type:String}}
+    AND (empty({{senders:Array(Tuple(String, String))}})
+        OR (cluster, worker) IN {{senders:Array(Tuple(String, String))}})
+ORDER BY time, batch, idx
+"""
+_SPENDING = f"""
+SELECT cluster, coalesce(JSONExtract(body, 'category', 'Nullable(String)'), 'default') AS category,
+    groupArray(time) AS times, groupArray(JSONExtractFloat(body, 'usd')) AS usd
+FROM raw_events FINAL WHERE {SCOPE} AND type = 'spend' GROUP BY cluster, category
+"""
+
+
+class Sent(NamedTuple):
+    cluster: str
+    worker: str
+    event: Event
+
+
+def event_fields(row: Row) -> dict[str, Any]:
+    """A row of `raw_events` as the event that it came from, less any metrics or trained rollouts."""
+    step = {"step": row["step"]} if row["step"] >= 0 else {}
+    return {"type": row["type"], "time": row["time"], **step, **json.loads(row["body"])}
+
+
+def to_event(row: Row) -> Event:
+    return EVENTS[row["type"]].model_validate(event_fields(row))
+
+
+class History:
+    """Loads each part when it is first needed, and keeps it."""
+
+    def __init__(self, store: Store, run: str, as_of: float | None = None) -> None:
+        self.store = store
+        self.run = run
+        self.as_of = as_of
+        self.scope = {"run": run, "as_of": math.inf if as_of is None else as_of}
+
+    def load(self, *types: str) -> list[Sent]:
+        """Every event of these types, in order of time."""
+        rows = self.store.rows(
+            f"SELECT type, time, step, body, cluster, worker FROM raw_events FINAL WHERE {SCOPE}"
+            " AND type IN {types:Array(String)} ORDER BY time, batch, idx",
+            types=list(types),
+            **self.scope,
+        )
+        return [Sent(row["cluster"], row["worker"], to_event(row)) for row in rows]
+
+    @cached_property
+    def _controls(self) -> list[Sent]:
+        return self.load("start", "crash", "end", "restart_reason", "rate")
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return [sent.event for sent in self._controls]
+
+    @cached_property
+    def starts(self) -> list[Start]:
+        return [event for event in self.events if isinstance(event, Start)]
+
+    @property
+    def first_start(self) -> float:
+        return self.starts[0].time if self.starts else math.inf
+
+    @cached_property
+    def _ends(self) -> tuple[int, StepEnds]:
+        """The best evidence of when steps ended, and its rank.
+
+        That is `step` events. Failing those it is what the trainer logged, which leaves out an
+        evaluator's late word on an old step. Failing that it is what anyone logged.
+        """
+        trainers = sorted({sent[:2] for sent in self._controls if isinstance(sent.event, Start)})
+        for rank, kind, senders in ((3, "step", []), (2, "metrics", trainers), (1, "metrics", [])):
+            if rank == 2 and not trainers:
+                continue
+            steps, times = self.store.columns(2, _ENDS, type=kind, senders=senders, **self.scope)
+            if len(steps):
+                return rank, StepEnds(np.array(steps, np.int64), np.array(times, np.float64))
+        return 0, _NO_ENDS
+
+    @cached_property
+    def restarts(self) -> list[Restart]:
+        all_explicit = all(start.resume_step is not None for start in self.starts[1:])
+        return find_restarts(self.events, _NO_ENDS if all_explicit else self.ends)
+
+    @property
+    def ends(self) -> StepEnds:
+        """Superseded ones too."""
+        return self._ends[1]
+
+    @cached_property
+    def kept(self) -> StepEnds:
+        return kept_ends(self.restarts, self.ends)
+
+    @cached_property
+    def running(self) -> list[Interval]:
+        return running_intervals(self.events)
+
+    @cached_property
+    def meter(self) -> cost.Meter:
+        rates = [(sent.cluster, sent.event) for sent in self._controls if isinstance(sent.event, Rate)]
+        spending = {}
+        for row in self.store.rows(_SPENDING, **self.scope):
+            times, usd = np.array(row["times"]), np.array(row["usd"])
+            order = np.lexsort((usd, times))
+            spending[row["cluster"], row["category"]] = cost.Spending(times[order], usd[order])
+        return cost.Meter(cost.price_periods(rates, self.running), spending)
+
+    def losses(self, cluster: str = "") -> list[cost.Loss]:
+        return cost.losses(self.meter.only(cluster), self.restarts, self.kept, self.first_start, self.running)
+
+    def step_costs(self, cluster: str = "") -> dict[str, Floats]:
+        return cost.step_costs(self.meter.only(cluster), self.losses(cluster), self.kept, self.first_start)
+
+    @property
+    def restarts_version(self) -> int:
+        """Grows whenever more input arrives that the restarts depend on."""
+        if len(self.starts) < 2:
+            return len(self.starts)
+        rank, ends = self._ends
+        return (rank << 48) + len(self.starts) + len(ends.steps)
+
+    @property
+    def version(self) -> int:
+        """Grows whenever more input arrives that anything here depends on."""
+        rank, ends = self._ends
+        spends = sum(len(spending.times) for spending in self.meter.spending.values())
+        return (rank << 48) + len(self.events) + len(ends.steps) + spends
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the restarts do, and never changes back, which a racing processor could miss."""
+        cuts = [(restart.time, restart.resume_step, restart.inferred_at) for restart in self.restarts]
+        return json.dumps([self._ends[0], len(self.starts), cuts]) if cuts else ""
+
+    @property
+    def branch_sql(self) -> str:
+        """SQL over `step` and `time`: 0 for a kept row, and its attempt for a superseded one."""
+        cuts = [(r.time, r.resume_step) for r in self.restarts if r.resume_step is not None]
+        if not cuts:
+            return "toUInt32(0)"
+        # Only numbers go in. Against a constant list, roundDown is a binary search.
+        latest = {resume: max(time for time, other in cuts if other <= resume) for _, resume in cuts}
+        firsts = sorted(resume + 1 for resume in latest)
+        cutoffs = [-1.0, *(latest[first - 1] for first in firsts)]
+        bounds = f"CAST({[-2, *firsts]} AS Array(Int64))"
+        cutoff = f"transform(roundDown(step, {bounds}), {bounds}, {cutoffs}, -1.)"
+        attempt = f"1 + arrayCount(t -> t <= time, {[restart.time for restart in self.restarts]})"
+        return f"toUInt32(if(time >= {cutoff}, 0, {attempt}))"

@@ -1,0 +1,113 @@
+"""One step's rollouts, each with its lag and KL if it was trained on."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from rollscope.processors.reads.history import SCOPE, History
+from rollscope.schemas import limits
+from rollscope.schemas.fields import Count, Name
+from rollscope.schemas.replies import RolloutRow, Rollouts
+
+TRAINED_WITHIN = 100
+"""A rollout is looked for among those trained at its own step and this many after."""
+_TEXTS_PER_PAGE = 64
+
+_SORTS = {
+    "time": "time",
+    "reward": "reward",
+    "error": "error",
+    "lag": "lag",
+    "kl": "kl",
+    "tokens": "response_tokens",
+}
+_FILTERS = {
+    "key": "key = {key:String}",
+    "dataset": "dataset = {dataset:String}",
+    "group": "`group` = {group:String}",
+    "cluster": "cluster = {cluster:String}",
+    "worker": "worker = {worker:String}",
+    "passed": "passed = {passed:Bool}",
+    "errored": "(error IS NOT NULL) = {errored:Bool}",
+    "min_reward": "reward >= {min_reward:Float64}",
+    "max_reward": "reward <= {max_reward:Float64}",
+    "min_lag": "lag >= {min_lag:Float64}",
+    "min_kl": "kl >= {min_kl:Float64}",
+}
+_KEY = "lower(hex(sipHash64(time, batch, idx)))"
+_OF_STEP = f"{SCOPE} AND step = {{step:Int64}} AND ($BRANCH != 0) = {{superseded:Bool}}"
+
+JOINED = f"""
+SELECT key, time, step, cluster, worker, dataset, `group`, nullIf(generated.id, '') AS id,
+    nullIf(toString(generated.harness), '') AS harness, reward, passed, nullIf(generated.error, '') AS error,
+    prompt_tokens, response_tokens, turns, seconds, trained_step, lag, kl, trained_tokens, compared
+FROM (SELECT {_KEY} AS key, * EXCEPT (text, extra) FROM raw_rollouts FINAL WHERE {_OF_STEP}) AS generated
+LEFT JOIN (
+    SELECT id, toNullable(step) AS trained_step, sum(tokens) AS trained_tokens, sum(t.compared) AS compared,
+        sum(t.lag * tokens) / nullIf(trained_tokens, 0) AS lag, -sum(d_sum) / nullIf(compared, 0) AS kl
+    FROM raw_trained AS t FINAL
+    WHERE {SCOPE} AND step BETWEEN {{step:Int64}} AND {{step:Int64}} + {TRAINED_WITHIN} AND id != ''
+        AND ($BRANCH != 0) = {{superseded:Bool}} AND id IN (SELECT id FROM raw_rollouts WHERE {_OF_STEP})
+    GROUP BY id, step ORDER BY step LIMIT 1 BY id
+) AS consumed ON generated.id = consumed.id
+"""
+
+
+class RolloutQuery(BaseModel):
+    step: Count | None = Field(None, description="By default, the last step that has rollouts.")
+    superseded: bool = Field(False, description="List the superseded rollouts instead of the kept ones.")
+    key: Name | None = None
+    dataset: Name | None = None
+    group: Name | None = None
+    cluster: Name | None = None
+    worker: Name | None = None
+    passed: bool | None = None
+    errored: bool | None = None
+    min_reward: float | None = None
+    max_reward: float | None = None
+    min_lag: float | None = None
+    min_kl: float | None = None
+    sort: Literal["time", "reward", "error", "lag", "kl", "tokens"] = "time"
+    descending: bool = False
+    text: bool = Field(False, description=f"Include each one's text, for {_TEXTS_PER_PAGE} a page at most.")
+    limit: int = Field(100, ge=1, le=1000)
+    offset: int = Field(0, ge=0, le=limits.COUNT)
+
+
+def last_sampled_step(history: History, superseded: bool) -> int | None:
+    rows = history.store.rows(
+        f"SELECT step FROM raw_rollouts WHERE {SCOPE} AND ({history.branch_sql} != 0) = {{superseded:Bool}}"
+        " ORDER BY step DESC LIMIT 1",
+        superseded=superseded,
+        **history.scope,
+    )
+    return rows[0]["step"] if rows else None
+
+
+def rollouts(history: History, query: RolloutQuery) -> Rollouts:
+    step = last_sampled_step(history, query.superseded) if query.step is None else query.step
+    if step is None:
+        return Rollouts(step=None, total=0, rollouts=[])
+    given = query.model_dump(include=set(_FILTERS), exclude_none=True)
+    parameters = {**history.scope, **given, "step": step, "superseded": query.superseded}
+    matching = f"({JOINED}) WHERE {' AND '.join(['true', *(_FILTERS[name] for name in given)])}"
+    matching = matching.replace("$BRANCH", history.branch_sql)
+    limit = min(query.limit, _TEXTS_PER_PAGE) if query.text else query.limit
+    rows = history.store.rows(
+        f"SELECT *, count() OVER () AS total FROM {matching} ORDER BY {_SORTS[query.sort]}"
+        f" {'DESC' if query.descending else 'ASC'}, time, key LIMIT {limit} OFFSET {query.offset}",
+        **parameters,
+    )
+    counted = rows or history.store.rows(f"SELECT count() AS total FROM {matching}", **parameters)
+    texts = {}
+    if query.text and rows:
+        keys, found = history.store.columns(
+            2,
+            f"SELECT {_KEY} AS key, text FROM raw_rollouts PREWHERE {SCOPE} AND step = {{step:Int64}}"
+            " AND key IN {keys:Array(String)} WHERE text != ''",
+            keys=[row["key"] for row in rows],
+            **parameters,
+        )
+        texts = dict(zip(keys, found, strict=True))
+    page = [RolloutRow(**row, text=texts.get(row["key"])) for row in rows]
+    return Rollouts(step=step, total=counted[0]["total"], rollouts=page)

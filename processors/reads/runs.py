@@ -1,0 +1,96 @@
+"""Which runs exist, and a handle for reading one."""
+
+import threading
+import time
+from collections import OrderedDict
+from functools import cached_property
+
+from rollscope.infra.store import Row, Store
+from rollscope.processors.metrics.clock import Clock, read_clock
+from rollscope.processors.reads.errors import NotFound
+from rollscope.processors.reads.history import SCOPE, History
+from rollscope.schemas.events import FROM_OPERATORS
+from rollscope.schemas.replies import Delivery
+
+_KEPT_IN_MEMORY = 512
+_CLOCK_TOLERANCE = 10
+
+_RUNS = """
+SELECT run, min(first_time) AS first_time, max(heard) AS heard, sumWithOverflow(revision) AS revision
+FROM derived_runs WHERE {} GROUP BY run ORDER BY first_time DESC, run
+"""
+_HEARD = f"""
+SELECT max(last) AS heard FROM (
+    SELECT max(time) AS last FROM raw_events WHERE {SCOPE} AND type NOT IN {{quiet:Array(String)}}
+    UNION ALL SELECT max(time) FROM raw_rollouts WHERE {SCOPE}
+)
+"""
+_HEALTH = f"""
+SELECT sum(JSONExtractInt(latest, 'dropped')) AS dropped, sum(JSONExtractInt(latest, 'invalid')) AS invalid,
+    sum(JSONExtractInt(latest, 'dropped_texts')) AS dropped_texts,
+    sum(JSONExtractInt(latest, 'refused')) AS refused,
+    argMax(JSONExtractFloat(latest, 'clock_offset') AS seconds, (abs(seconds), seconds)) AS clock_offset
+FROM (
+    SELECT argMax(body, (time, batch, idx)) AS latest FROM raw_events
+    WHERE {SCOPE} AND type = 'health' GROUP BY JSONExtractString(body, 'sender')
+)
+"""
+
+
+class RunView(History):
+    """One run at one revision."""
+
+    def __init__(self, store: Store, row: Row, as_of: float | None) -> None:
+        super().__init__(store, row["run"], as_of)
+        self.revision: int = row["revision"]
+        self.began: float = row["first_time"]
+        self._last_heard: float = row["heard"]
+
+    @cached_property
+    def heard(self) -> float:
+        heard = self._last_heard
+        if self.as_of is not None and self.as_of < heard:
+            heard = self.store.rows(_HEARD, quiet=sorted(FROM_OPERATORS), **self.scope)[0]["heard"]
+        return max(heard, self.began)
+
+    def clock(self) -> Clock:
+        return read_clock(self.events, self.heard, time.time() if self.as_of is None else self.as_of)
+
+    @cached_property
+    def delivery(self) -> Delivery:
+        row = self.store.rows(_HEALTH, **self.scope)[0]
+        offset = row.pop("clock_offset")
+        return Delivery(**row, clock_offset=offset if abs(offset) >= _CLOCK_TOLERANCE else None)
+
+
+class Runs:
+    """Hands out views, and reuses each until its run is next written to."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._views: OrderedDict[tuple[str, float | None], RunView] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def all(self, as_of: float | None = None) -> list[RunView]:
+        """The most recently begun first."""
+        rows = self.store.rows(_RUNS.format("true"))
+        return [self._view(row, as_of) for row in rows if as_of is None or row["first_time"] <= as_of]
+
+    def get(self, run: str, as_of: float | None = None) -> RunView:
+        rows = self.store.rows(_RUNS.format("run = {run:String}"), run=run)
+        if not rows:
+            raise NotFound(f"there is no run {run!r}; GET /api/v1/runs or `rollscope status` lists the runs")
+        if as_of is not None and as_of < rows[0]["first_time"]:
+            raise NotFound(f"run {run!r} began at {rows[0]['first_time']}; give an as_of from then on")
+        return self._view(rows[0], as_of)
+
+    def _view(self, row: Row, as_of: float | None) -> RunView:
+        key = (row["run"], as_of)
+        with self._lock:
+            view = self._views.pop(key, None)
+            if view is None or view.revision != row["revision"]:
+                view = RunView(self.store, row, as_of)
+            self._views[key] = view
+            if len(self._views) > _KEPT_IN_MEMORY:
+                self._views.popitem(last=False)
+            return view

@@ -1,0 +1,24 @@
+"""Progress through the step being sampled."""
+
+from rollscope.processors.reads.history import SCOPE, History, event_fields
+from rollscope.schemas.events import Sampler
+from rollscope.schemas.replies import SamplerState
+
+_REPORTS = 500
+
+
+def sampler(history: History) -> SamplerState:
+    """The latest report's step, with the latest word on each dataset from the recent reports on it."""
+    rows = history.store.rows(
+        f"SELECT type, time, step, body FROM raw_events WHERE {SCOPE} AND type = 'sampler'"
+        f" AND {history.branch_sql} = 0 ORDER BY time DESC, batch DESC, idx DESC LIMIT {_REPORTS}",
+        **history.scope,
+    )
+    state = SamplerState(step=None, time=None, datasets={}, sandboxes=None)
+    for row in reversed(rows):
+        if row["step"] == rows[0]["step"]:
+            report = Sampler.model_validate(event_fields(row))
+            state.step, state.time = report.step, report.time
+            state.datasets |= report.datasets
+            state.sandboxes = state.sandboxes if report.sandboxes is None else report.sandboxes
+    return state

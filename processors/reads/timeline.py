@@ -1,0 +1,64 @@
+"""What happened to a run: attempts, crashes, dataset changes and notices."""
+
+from collections.abc import Iterator
+
+from rollscope.processors.reads.history import History
+from rollscope.schemas.events import Crash, Dataset, End, Notice
+from rollscope.schemas.replies import Moment, Timeline
+
+
+def _step_at(history: History, time: float) -> int | None:
+    """Where the run stood: its last finished step, or the one that it had just resumed from."""
+    step = history.ends.last_before(time)
+    finished = history.ends.times[history.ends.times <= time]
+    for restart in history.restarts:
+        if restart.resume_step is not None and finished.max(initial=-1) < restart.time <= time:
+            step = max(restart.resume_step, 0)
+    return step
+
+
+def dataset_moment(history: History, change: Dataset) -> Moment:
+    return Moment(
+        kind="dataset",
+        time=change.time,
+        step=_step_at(history, change.time),
+        text=change.reason,
+        dataset=change.name,
+        action=change.action,
+        weight=change.weight,
+    )
+
+
+def _attempts(history: History) -> Iterator[Moment]:
+    for start in history.starts[:1]:
+        resumed = start.resume_step
+        yield Moment(
+            kind="start", time=start.time, step=resumed, text=start.reason, attempt=1, resume_step=resumed
+        )
+    for attempt, (restart, loss) in enumerate(zip(history.restarts, history.losses(), strict=True), 2):
+        yield Moment(
+            kind="restart",
+            time=restart.time,
+            step=_step_at(history, restart.time)
+            if restart.resume_step is None
+            else max(restart.resume_step, 0),
+            text=restart.reason,
+            attempt=attempt,
+            resume_step=restart.resume_step,
+            lost_seconds=loss.seconds,
+            lost_usd=loss.usd,
+        )
+
+
+def timeline(history: History) -> Timeline:
+    moments = list(_attempts(history))
+    for event in (*history.events, *(sent.event for sent in history.load("dataset", "notice"))):
+        if isinstance(event, Crash | End):
+            step = _step_at(history, event.time)
+            moments.append(Moment(kind=event.type, time=event.time, step=step, text=event.reason))
+        elif isinstance(event, Notice):
+            step = _step_at(history, event.time) if event.step is None else event.step
+            moments.append(Moment(kind="notice", time=event.time, step=step, text=event.text))
+        elif isinstance(event, Dataset) and event.action != "describe":
+            moments.append(dataset_moment(history, event))
+    return Timeline(timeline=sorted(moments, key=lambda moment: moment.time))

@@ -1,0 +1,58 @@
+"""Rollscope's own Prometheus metrics."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+log = logging.getLogger(__name__)
+
+
+class Telemetry:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.events = Counter(
+            "rollscope_events", "Events stored, repeats included.", ["type"], registry=registry
+        )
+        self.rejected = Counter("rollscope_rejected", "Dead letters stored.", registry=registry)
+        self.refused = Counter(
+            "rollscope_refused_requests", "Posts turned away.", ["status"], registry=registry
+        )
+        self.store_errors = Counter(
+            "rollscope_store_errors", "Failed writes, each retried.", registry=registry
+        )
+        self.insert_seconds = Histogram(
+            "rollscope_insert_seconds",
+            "Time to store one group of batches, derived rows too.",
+            registry=registry,
+        )
+        self.freshness = Gauge(
+            "rollscope_freshness_seconds",
+            "Age of the last write's newest event, when stored.",
+            registry=registry,
+        )
+        self.last_write = Gauge(
+            "rollscope_last_write_timestamp_seconds", "When the last write finished.", registry=registry
+        )
+
+    def watch_lag(self, read: Callable[[], Mapping[str, int]]) -> None:
+        self.registry.register(_Lag(read))
+
+
+class _Lag(Collector):
+    def __init__(self, read: Callable[[], Mapping[str, int]]) -> None:
+        self._read = read
+
+    def collect(self) -> Iterable[Metric]:
+        family = GaugeMetricFamily(
+            "rollscope_consumer_lag", "Messages waiting to be stored.", labels=["topic"]
+        )
+        try:
+            for topic, messages in self._read().items():
+                family.add_metric([topic], messages)
+        except Exception as error:  # An unknown lag has no sample, and the other metrics still matter.
+            log.warning("Cannot read the consumer lag: %s", error)
+        return [family]

@@ -1,0 +1,38 @@
+"""Which of a run's derived results some new events put out of date."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from rollscope.schemas.events import FROM_OPERATORS
+
+_IN_STEP_SERIES = frozenset({"rollout", "trained", "dropped"})
+_IN_MINUTES = frozenset({"rollout", "trained"})
+_IN_LEDGER = frozenset({"start", "crash", "end", "restart_reason", "rate", "spend", "step", "metrics"})
+
+
+def minute_of(time: float) -> int:
+    return math.ceil(time / 60)
+
+
+@dataclass(slots=True)
+class Touched:
+    steps: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By event type."""
+    minutes: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """By event type."""
+    ledger: bool = False
+    first_time: float = math.inf
+    heard: float = -1.0
+
+    def add(self, kind: str, step: int, time: float) -> None:
+        if kind in _IN_STEP_SERIES:
+            self.steps[kind].add(step)
+            if kind in _IN_MINUTES:
+                self.minutes[kind].add(minute_of(time))
+        elif kind in _IN_LEDGER:
+            self.ledger = True
+        if time < self.first_time:
+            self.first_time = time
+        if time > self.heard and kind not in FROM_OPERATORS:
+            self.heard = time
