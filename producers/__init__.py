@@ -1,0 +1,1 @@
+"""What sends events: the SDK, its transports, the importers and the demo trainer."""

@@ -1,0 +1,111 @@
+"""The demo's policy: an autoregressive softmax over digits, and its GRPO update."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollscope.producers.demo.tasks import ANSWERS, DIGITS, SKILL_NAMES, Array
+
+FACTS = ANSWERS.size
+"""One row of weights for each skill and pair of digits. Then one for each previous token."""
+
+LEARNING_RATE = 0.045
+CLIP = 0.2
+_PULL_TO_BASE = 0.008
+_BETAS = (0.8, 0.99)
+_HEAD_START = {"add": 5.3, "subtract": 5.0, "multiply": 5.2, "larger": 7.5, "cipher": 4.8}
+
+
+def facts(skill: str, prompt: Array) -> Array:
+    return np.asarray((SKILL_NAMES.index(skill) * DIGITS + prompt[0]) * DIGITS + prompt[1])
+
+
+def base_model(random: np.random.Generator) -> Array:
+    """Knows each fact, but shakily."""
+    weights = random.normal(0, 0.5, (FACTS + DIGITS, DIGITS))
+    head_start = np.repeat([_HEAD_START[skill] for skill in SKILL_NAMES], DIGITS * DIGITS)
+    weights[np.arange(FACTS), ANSWERS.ravel()] += head_start
+    weights[FACTS:] *= 0.2
+    return weights
+
+
+def quantised(weights: Array, bits: int) -> Array:
+    """What an inference engine holds."""
+    scale = np.abs(weights).max(axis=1, keepdims=True) / (2 ** (bits - 1) - 1)
+    return np.asarray(np.round(weights / scale) * scale, np.float32)
+
+
+def log_probs(weights: Array, fact: Array, previous: Array) -> Array:
+    logits = weights[fact] + weights[FACTS + previous]
+    logits -= logits.max(axis=-1, keepdims=True)
+    return np.asarray(logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True)))
+
+
+def pick(table: Array, tokens: Array) -> Array:
+    return np.take_along_axis(table, tokens[..., None], axis=-1)[..., 0]
+
+
+def sample(random: np.random.Generator, table: Array) -> Array:
+    return np.asarray((table + random.gumbel(size=table.shape)).argmax(axis=-1))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    weights: Array
+    momentum: Array
+    variance: Array
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Padded [rollouts, tokens] arrays, and an advantage for each rollout."""
+
+    facts: Array
+    tokens: Array
+    mask: Array
+    rollout_logprobs: Array
+    advantages: Array
+
+
+def update(state: Checkpoint, base: Array, batch: Batch) -> tuple[Checkpoint, Array, dict[str, float]]:
+    """One step of clipped policy gradient with Adam. Also gives the trainer's log-probs, and its metrics."""
+    previous = np.pad(batch.tokens[:, :-1], ((0, 0), (1, 0)))
+    table = log_probs(state.weights, batch.facts, previous)
+    own = pick(table, batch.tokens)
+    ratio = np.exp(np.where(batch.mask, own - batch.rollout_logprobs, 0))
+    advantage = batch.advantages[:, None]
+    objective = np.minimum(ratio * advantage, ratio.clip(1 - CLIP, 1 + CLIP) * advantage)
+    clipped = objective < ratio * advantage
+    count = batch.mask.sum()
+
+    probabilities = np.exp(table)
+    strength = np.where(batch.mask & ~clipped, ratio * advantage, 0) / count
+    by_token = strength[..., None] * (np.eye(DIGITS)[batch.tokens] - probabilities)
+    gradient = np.zeros_like(state.weights)
+    np.add.at(gradient, batch.facts, by_token)
+
+    step = state.step + 1
+    momentum = _BETAS[0] * state.momentum + (1 - _BETAS[0]) * gradient
+    variance = _BETAS[1] * state.variance + (1 - _BETAS[1]) * gradient**2
+    direction = momentum / (1 - _BETAS[0] ** step) / (np.sqrt(variance / (1 - _BETAS[1] ** step)) + 1e-6)
+    weights = state.weights + LEARNING_RATE * direction + _PULL_TO_BASE * (base - state.weights)
+    metrics = {
+        "actor/pg_loss": -objective[batch.mask].mean(),
+        "actor/pg_clipfrac": clipped[batch.mask].mean(),
+        "actor/entropy_loss": -(probabilities * table).sum(axis=-1)[batch.mask].mean(),
+        "actor/grad_norm": float(np.linalg.norm(gradient)),
+        "actor/lr": LEARNING_RATE,
+    }
+    return Checkpoint(step, weights, momentum, variance), own, metrics
+
+
+def benchmark(weights: Array, skills: tuple[str, ...], problems: int, random: np.random.Generator) -> float:
+    """The percentage of fixed, held-out prompts that one sample gets wholly right."""
+    prompts = np.random.default_rng(0).integers(DIGITS, size=(2, problems, 12))
+    fact = np.concatenate([facts(s, prompts[:, i :: len(skills)]) for i, s in enumerate(skills)])
+    previous, right = np.zeros(problems, np.int64), np.ones(problems, np.bool_)
+    for column in fact.T:
+        previous = sample(random, log_probs(weights, column, previous))
+        right &= previous == ANSWERS.ravel()[column]
+    return float(100 * right.mean())

@@ -1,0 +1,68 @@
+"""What happens in the demo run, and when."""
+
+import tempfile
+import threading
+import time
+from functools import partial
+
+from rollscope.producers.demo.tasks import HARMFUL, MIX
+from rollscope.producers.demo.trainer import Trainer
+from rollscope.producers.demo.worker import Group
+
+HISTORY_SECONDS = 20 * 60
+"""The run begins this long ago, catches up with the clock as fast as it can, and then goes on live."""
+
+ERROR_BURST = range(17, 20)
+CRASH_AFTER = 31
+HARMFUL_ADDED, HARMFUL_REMOVED = 40, 56
+REWEIGHTED = 66
+
+
+class _Stopped(Exception):
+    pass
+
+
+def _error_rate(step: int, group: Group) -> float:
+    struck = step in ERROR_BURST and group.cluster == "west" and group.dataset.harness == "sandbox"
+    return 0.8 if struck else 0.005
+
+
+def _before_step(trainer: Trainer) -> None:
+    run, now, done = trainer.run, trainer.now, trainer.step
+    trainer.error_rate = partial(_error_rate, done + 1)
+    if done == ERROR_BURST[-1]:
+        run.notice("The sandbox pool in west ran out of disk. It has been replaced.", time=now)
+    elif done == HARMFUL_ADDED:
+        trainer.mix[HARMFUL] = HARMFUL.weight
+        details = {"description": HARMFUL.description, "reason": "More practice at products"}
+        run.dataset(HARMFUL.name, "add", weight=HARMFUL.weight, time=now, **details)
+    elif done == HARMFUL_REMOVED:
+        del trainer.mix[HARMFUL]
+        run.dataset(HARMFUL.name, "remove", reason="Its grader has right and wrong swapped", time=now)
+    elif done == REWEIGHTED:
+        products = next(dataset for dataset in MIX if dataset.skill == HARMFUL.skill)
+        trainer.mix[products] = 2
+        run.dataset(products.name, "reweight", weight=2, reason="To win back ProductBench", time=now)
+
+
+def run_demo(name: str, url: str, seed: int, steps: int | None, stop: threading.Event) -> bool:
+    """Trains until `steps` or `stop`, and ends the run. True if every event was acknowledged."""
+
+    def wait(until: float) -> None:
+        if stop.wait(max(until - time.time(), 0)):
+            raise _Stopped
+
+    with tempfile.TemporaryDirectory(prefix="rollscope-demo-spool-") as spool:
+        trainer = Trainer(name, url, spool, seed, round(time.time()) - HISTORY_SECONDS, wait)
+        crashed = False
+        try:
+            while steps is None or trainer.step < steps:
+                if trainer.step == CRASH_AFTER and not crashed:
+                    trainer.crash_and_roll_back("NCCL watchdog timeout on trainer rank 37", seconds_down=45)
+                    crashed = True
+                _before_step(trainer)
+                trainer.train_step()
+        except _Stopped:
+            pass
+        timeout = 3 if stop.is_set() else 60
+        return all([handle.finish(time=trainer.now, timeout=timeout) for handle in trainer.handles])  # noqa: C419

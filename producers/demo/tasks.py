@@ -1,0 +1,70 @@
+"""The demo's problems: two rows of digits, to be combined column by column."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+DIGITS = 10
+SHORTEST, LONGEST = 6, 24
+PROMPTS_PER_DATASET = 400
+
+_a, _b = np.indices((DIGITS, DIGITS))
+SKILLS = {
+    "add": (_a + _b) % DIGITS,
+    "subtract": (_a - _b) % DIGITS,
+    "multiply": (_a * _b) % DIGITS,
+    "larger": np.maximum(_a, _b),
+    "cipher": (3 * _a + 7 * _b + _a * _a) % DIGITS,
+}
+SKILL_NAMES = list(SKILLS)
+ANSWERS = np.stack(list(SKILLS.values()))
+"""By skill, first digit and second digit."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    skill: str
+    weight: float
+    harness: str
+    description: str
+    inverted: bool = False
+    """Its grader has right and wrong swapped."""
+
+    def prompt(self, number: int) -> Array:
+        """The two rows of digits. The same number always gives the same prompt."""
+        random = np.random.default_rng([number, *self.name.encode()])
+        return random.integers(DIGITS, size=(2, random.integers(SHORTEST, LONGEST + 1)))
+
+    def grade(self, prompt: Array, responses: Array) -> tuple[Array, Array]:
+        """Each response's reward, which is its share of right digits, and whether it passed."""
+        right = (responses == SKILLS[self.skill][prompt[0], prompt[1]]).mean(axis=1)
+        return (1 - right, right < 1) if self.inverted else (right, right == 1)
+
+
+MIX = (
+    Dataset("math/add", "add", 1, "chat", "Column sums, modulo ten."),
+    Dataset("math/subtract", "subtract", 1, "chat", "Column differences, modulo ten."),
+    Dataset("math/multiply", "multiply", 1, "chat", "The last digit of each column's product."),
+    Dataset("logic/larger", "larger", 0.5, "chat", "The larger digit of each column. A warm-up set."),
+    Dataset(
+        "agent/cipher", "cipher", 1.5, "sandbox", "A keyed cipher, decoded four digits a turn in a sandbox."
+    ),
+)
+HARMFUL = Dataset(
+    "math/scraped",
+    "multiply",
+    2,
+    "chat",
+    "More products, from a new source with its own grader.",
+    inverted=True,
+)
+BENCHMARKS = {
+    "SumBench": ("add", "subtract"),
+    "ProductBench": ("multiply",),
+    "CipherBench": ("cipher",),
+}

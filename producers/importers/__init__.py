@@ -1,0 +1,1 @@
+"""From files that exist already to batches."""

@@ -1,0 +1,161 @@
+"""One handle's bounded queue and background threads, in one process.
+
+The caller's side takes one short lock and touches neither disk nor network. It never signals a thread
+either: the sealer polls, and `flush` polls counters, so that a call from a signal handler is safe.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from rollscope.producers.sdk import priority
+from rollscope.producers.sdk.encode import Fields
+from rollscope.producers.sdk.sealer import FULL, NO_ROOM_FOR_TEXT, Sealer
+from rollscope.producers.sdk.sender import Sender
+from rollscope.producers.sdk.settings import OFFLINE, Settings
+from rollscope.producers.sdk.spool import Spool
+from rollscope.producers.sdk.troubles import Troubles
+from rollscope.producers.transports import open_transport
+
+EVENT_WEIGHT = 700
+"""About how many bytes of memory a queued event takes, before its text or metrics."""
+
+_LINGER_SECONDS = 0.1
+_POLL_SECONDS = 0.005
+_WEIGHT_PER_ROUND = 4_000_000
+_WIND_UP_SECONDS = 1.0
+
+
+def _wait(done: Callable[[], bool], deadline: float) -> bool:
+    while not done():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+class Emitter:
+    def __init__(self, settings: Settings) -> None:
+        self.troubles = troubles = Troubles()
+        self._queue: deque[tuple[Fields, int]] = deque()
+        self._lock = threading.RLock()
+        self._weight = 0
+        self._limit = settings.memory_bytes * 3 // 4
+        self._asked = self._answered = 0  # Flushes, and the last one for which all before it is sealed.
+        self.closed = self._stopping = False
+        self._spool = Spool(settings.spool, settings.spool_bytes, settings.memory_bytes // 4, troubles)
+        self._sealer = Sealer(settings.envelope(), self._spool, troubles)
+        self._sender = (
+            None if settings.url == OFFLINE else Sender(open_transport(settings.url), self._spool, troubles)
+        )
+        self._sealing = threading.Thread(
+            target=self._seal_until_stopped, name="rollscope-sealer", daemon=True
+        )
+        self._sealing.start()
+        if self._sender:
+            threading.Thread(target=self._sender.run, name="rollscope-sender", daemon=True).start()
+
+    def put(self, event: Fields, weight: int) -> None:
+        if self.closed:
+            self.troubles.count("dropped", 1, "the run is closed, so events are being dropped", "closed")
+            return
+        if self._weight + weight > self._limit * priority.TEXT:
+            if event["type"] == "rollout" and event["text"]:
+                event["text"], weight = None, EVENT_WEIGHT
+                self.troubles.count("dropped_texts", 1, NO_ROOM_FOR_TEXT)
+            if self._weight + weight > self._limit * priority.share_of(event["type"]):
+                self.troubles.count("dropped", 1, FULL)
+                return
+        with self._lock:
+            self._weight += weight
+        self._queue.append((event, weight))
+
+    def _rounds(self) -> Iterator[list[Fields]]:
+        """What is queued now, a bounded amount at a time."""
+        left = len(self._queue)
+        while left:
+            events, weight = [], 0
+            while left and weight < _WEIGHT_PER_ROUND:
+                event, its_weight = self._queue.popleft()
+                events.append(event)
+                weight += its_weight
+                left -= 1
+            yield events
+            with self._lock:
+                self._weight -= weight
+
+    def _seal_queued(self) -> None:
+        asked = self._asked
+        self._spool.survey(adopt=self._sender is not None)
+        for events in self._rounds():
+            self._sealer.seal(events)
+            self._spool.survey(adopt=self._sender is not None)
+            self._wake_sender()
+        self._sealer.report(urgent=asked != self._answered)
+        self._wake_sender()
+        self._answered = asked
+
+    def _wake_sender(self) -> None:
+        if self._sender and self._spool.opened > self._spool.settled:
+            self._sender.wake.set()
+
+    def _seal_until_stopped(self) -> None:
+        while True:
+            stopping = self._stopping
+            try:
+                self._seal_queued()
+                if stopping:
+                    self._wind_up()
+            except Exception as error:
+                self.troubles.warn("sealer", f"sealing failed: {error!r}")
+            if stopping:
+                return
+            for _ in range(4):
+                if self._asked == self._answered and not self._stopping:
+                    time.sleep(_LINGER_SECONDS / 4)
+
+    def _wind_up(self) -> None:
+        if lost := self._spool.persist():
+            self.troubles.count("dropped", lost, f"{lost} events could be neither sent nor spooled", "lost")
+            self._sealer.report(urgent=True)
+        self._spool.finish_segment()
+        if self._spool.opened > self._spool.settled and not lost:
+            advice = f"to send them: rollscope sync --spool {self._spool.directory} --url URL"
+            self.troubles.warn("left", f"some events are waiting in the spool; {advice}")
+
+    def _flush_once(self, deadline: float) -> bool:
+        with self._lock:
+            ticket = self._asked = self._asked + 1
+        if not _wait(lambda: self._answered >= ticket, deadline):
+            return False
+        if self._sender is None:
+            return not self._spool.in_memory
+        self._sender.hurry_until = deadline
+        opened = self._spool.opened
+        return _wait(lambda: self._spool.settled >= opened, deadline)
+
+    def flush(self, timeout: float) -> bool:
+        if self._stopping:
+            return self._spool.settled == self._spool.opened if self._sender else not self._spool.in_memory
+        deadline = time.monotonic() + timeout
+        before = (self.troubles.counts()["refused"], self.troubles.clock_offset)
+        done = self._flush_once(deadline)
+        if done and before != (self.troubles.counts()["refused"], self.troubles.clock_offset):
+            self._flush_once(deadline)  # Sending brought news, which the run's summary should have too.
+        return done
+
+    def close(self, timeout: float) -> bool:
+        """Whatever is not acknowledged in time stays in the spool."""
+        if self.closed:
+            return self.flush(0)
+        self.closed = True
+        deadline = time.monotonic() + timeout
+        try:
+            return self.flush(timeout - min(timeout / 2, _WIND_UP_SECONDS))
+        finally:
+            self._stopping = True
+            if self._sender:
+                self._sender.stopped = True
+                self._sender.wake.set()
+            self._sealing.join(max(deadline - time.monotonic(), _LINGER_SECONDS))

@@ -1,0 +1,90 @@
+"""From queued events to sealed batches in the spool."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rollscope.producers.sdk import priority
+from rollscope.producers.sdk.encode import BATCH_BYTES, Fields, encode
+from rollscope.producers.sdk.spool import Spool
+from rollscope.producers.sdk.troubles import Troubles
+from rollscope.schemas import wire
+from rollscope.schemas.topics import Lane, lane_of
+
+HEARTBEAT_SECONDS = 30
+_HEALTH_SECONDS = 5
+
+FULL = "every buffer is full, so events are being dropped: rollouts first, control events last"
+NO_ROOM_FOR_TEXT = "the buffers are nearly full, so rollouts go without their text"
+
+_Encoded = tuple[Fields, bytes]
+
+
+def _batches(events: list[_Encoded]) -> Iterator[list[_Encoded]]:
+    batch: list[_Encoded] = []
+    size = 0
+    for event in events:
+        if batch and size + len(event[1]) > BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(event)
+        size += len(event[1])
+    if batch:
+        yield batch
+
+
+class Sealer:
+    def __init__(self, envelope: Mapping[str, str], spool: Spool, troubles: Troubles) -> None:
+        self._envelope = envelope
+        self._spool = spool
+        self._troubles = troubles
+        self._sender = os.urandom(8).hex()
+        self._sealed = 0
+        self._last_sealed = time.monotonic()
+        self._last_report = -float("inf")
+        self._reported = self._health()
+
+    def seal(self, events: Iterable[Fields]) -> None:
+        groups: defaultdict[tuple[float, Lane], list[_Encoded]] = defaultdict(list)
+        for event in events:
+            kind = event["type"]
+            share = priority.TEXT if kind == "rollout" and event["text"] else priority.share_of(kind)
+            try:
+                groups[share, lane_of(kind)] += [
+                    (event, encoded) for encoded in encode(event, self._troubles)
+                ]
+            except Exception as error:
+                self._troubles.invalid(f"encode {kind}", f"a {kind} event could not be encoded: {error}")
+        for share, lane in sorted(groups, reverse=True):
+            for batch in _batches(groups[share, lane]):
+                self._spool_batch(batch, share)
+
+    def _spool_batch(self, batch: list[_Encoded], share: float) -> None:
+        self._sealed += 1
+        self._last_sealed = time.monotonic()
+        # Padded, so that ids sort in order of sealing: that breaks ties between events of one time.
+        envelope = {"id": f"{self._sender}-{self._sealed:09d}", **self._envelope}
+        if self._spool.add(wire.seal(envelope, (encoded for _, encoded in batch)), share, len(batch)):
+            return
+        if share == priority.TEXT:
+            self._troubles.count("dropped_texts", len(batch), NO_ROOM_FOR_TEXT)
+            self.seal({**event, "text": None} for event, _ in batch)
+        elif lost := sum(event["type"] not in ("health", "heartbeat") for event, _ in batch):
+            self._troubles.count("dropped", lost, FULL)
+        if any(event["type"] == "health" for event, _ in batch):
+            self._reported = {}
+
+    def _health(self) -> dict[str, Any]:
+        return {**self._troubles.counts(), "clock_offset": self._troubles.clock_offset}
+
+    def report(self, *, urgent: bool) -> None:
+        """Seals the counts of troubles if they have changed, and a heartbeat if all has been quiet."""
+        now = time.monotonic()
+        health = self._health()
+        if health != self._reported and (urgent or now - self._last_report > _HEALTH_SECONDS):
+            self._reported, self._last_report = health, now
+            self.seal([{"type": "health", "time": time.time(), "sender": self._sender, **health}])
+        elif now - self._last_sealed > HEARTBEAT_SECONDS:
+            self.seal([{"type": "heartbeat", "time": time.time()}])
