@@ -1,0 +1,1 @@
+"""The HTTP API. Routes check parameters and call `processors.reads`; they compute nothing."""

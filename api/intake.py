@@ -1,0 +1,89 @@
+"""Reading posted bodies within limits, so that memory stays flat however slow the store is."""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+from rollscope.schemas import limits
+
+HELD_BYTES = 4 * limits.BODY_BYTES
+"""Bodies read and not yet stored. Past this, senders are told to wait."""
+_REQUEST_BYTES = 32 * 1024
+"""What a request costs before it has a body."""
+_READ_SECONDS = 60
+
+
+def busy(status: int, why: str) -> HTTPException:
+    return HTTPException(status, f"{why}; send it again shortly", {"Retry-After": "1"})
+
+
+def _too_big(how: str) -> HTTPException:
+    return HTTPException(413, f"the body is over the limit of {limits.BODY_BYTES} bytes {how}; split it")
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding not in ("identity", "gzip"):
+        raise HTTPException(415, f"Content-Encoding {encoding[:40]!a} is not supported; use gzip, or none")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:30]) > limits.BODY_BYTES:
+        raise _too_big("as sent")
+    inflater = zlib.decompressobj(wbits=31) if encoding == "gzip" else None
+    received = produced = 0
+    async for chunk in request.stream():
+        received += len(chunk)
+        if received > limits.BODY_BYTES:
+            raise _too_big("as sent")
+        if inflater is None:
+            yield chunk
+            continue
+        while chunk:
+            if inflater.eof:  # Concatenated gzip files are one gzip file.
+                inflater = zlib.decompressobj(wbits=31)
+            plain = inflater.decompress(chunk, limits.BODY_BYTES + 1 - produced)
+            produced += len(plain)
+            if produced > limits.BODY_BYTES:
+                raise _too_big("once decompressed")
+            yield plain
+            chunk = inflater.unused_data
+    if inflater and not inflater.eof:
+        raise zlib.error("it ends too soon")
+
+
+class Intake:
+    def __init__(self) -> None:
+        self._held = 0
+
+    @asynccontextmanager
+    async def body(self, request: Request) -> AsyncIterator[bytes]:
+        """The decompressed body, counted against the budget until the block ends."""
+        mine = 0
+
+        def hold(size: int) -> None:
+            nonlocal mine
+            if self._held + size > HELD_BYTES:
+                raise busy(429, f"the limit of {HELD_BYTES} bytes waiting to be stored is reached")
+            self._held += size
+            mine += size
+
+        try:
+            hold(_REQUEST_BYTES)
+            body = bytearray()
+            try:
+                async with asyncio.timeout(_READ_SECONDS):
+                    async for chunk in _chunks(request):
+                        hold(len(chunk))
+                        body += chunk
+            except zlib.error as error:
+                raise HTTPException(400, f"the body is not valid gzip: {error}") from None
+            except (TimeoutError, ClientDisconnect):
+                raise HTTPException(408, f"the body did not arrive within {_READ_SECONDS} seconds") from None
+            whole = bytes(body)
+            del body
+            yield whole
+        finally:
+            self._held -= mine

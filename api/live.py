@@ -1,0 +1,78 @@
+"""Summaries as they change. One poller serves every viewer, and it polls the store so that it sees the
+writes of other processes too."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+
+from rollscope.infra.errors import StoreError
+from rollscope.processors.reads.runs import Runs
+from rollscope.processors.reads.summary import summary
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.25
+_KEEPALIVE_SECONDS = 10
+
+
+class Live:
+    def __init__(self, runs: Runs, stopping: asyncio.Event) -> None:
+        self._runs = runs
+        self._stopping = stopping
+        self._latest: dict[str, tuple[tuple[int, str], bytes]] = {}
+        self._tick = asyncio.Event()
+        self._viewers = 0
+        self._poller: asyncio.Task[None] | None = None
+        self._failed = False
+
+    def _read(self) -> None:
+        latest = {}
+        for view in self._runs.all():
+            mark = (view.revision, view.clock().state)
+            known = self._latest.get(view.run)
+            if known is None or known[0] != mark:
+                known = (mark, f"event: run\ndata: {summary(view).model_dump_json()}\n\n".encode())
+            latest[view.run] = known
+        self._latest = latest
+
+    async def _poll(self) -> None:
+        while self._viewers:
+            failed = True
+            try:
+                await asyncio.to_thread(self._read)
+                failed = False
+            except StoreError as error:
+                log.warning("The live stream cannot read the store: %s", error)
+            finally:
+                self._failed = failed
+                tick, self._tick = self._tick, asyncio.Event()
+                tick.set()
+            await asyncio.sleep(_POLL_SECONDS)
+        self._latest = {}
+
+    async def events(self, run: str | None) -> AsyncIterator[bytes]:
+        """Every summary at first, then each as it changes. A slow viewer skips to the latest.
+
+        The stream ends when the store fails, so that a viewer never takes old numbers for live ones.
+        """
+        sent: dict[str, tuple[int, str]] = {}
+        spoke = 0.0
+        self._viewers += 1
+        try:
+            yield b"retry: 1000\n\n"
+            while not self._stopping.is_set():
+                if self._poller is None or self._poller.done():
+                    self._poller = asyncio.create_task(self._poll())
+                await self._tick.wait()
+                if self._failed:
+                    return
+                for name, (mark, message) in self._latest.items():
+                    if run in (None, name) and sent.get(name) != mark:
+                        sent[name] = mark
+                        yield message
+                if time.time() - spoke > _KEEPALIVE_SECONDS:
+                    spoke = time.time()
+                    yield f'event: clock\ndata: {{"time":{spoke}}}\n\n'.encode()
+        finally:
+            self._viewers -= 1

@@ -1,0 +1,74 @@
+"""Events in."""
+
+from fastapi import APIRouter, HTTPException, Request
+
+from rollscope.api.intake import busy
+from rollscope.api.services import Services, Wired
+from rollscope.schemas import limits
+from rollscope.schemas.batch import Batch
+from rollscope.schemas.replies import Problem, Receipt, Rejection
+
+router = APIRouter(tags=["ingest"])
+
+NDJSON = "application/x-ndjson"
+
+_BODY = {"required": True, "content": {"application/json": {"schema": Batch.model_json_schema()}}}
+_REFUSALS = {
+    400: "The body is not valid gzip.",
+    408: "The body came too slowly.",
+    413: "The body is over a limit.",
+    415: "The body's encoding is not supported.",
+    429: "Too much is waiting to be stored. Send it again after `Retry-After`.",
+}
+
+
+def _split(body: bytes, several: bool) -> dict[int, bytes]:
+    """Each batch, by its line."""
+    if not several:
+        if len(body) > limits.BATCH_BYTES:
+            raise HTTPException(413, f"the batch is over the limit of {limits.BATCH_BYTES} bytes; split it")
+        return {0: body}
+    lines = body.removesuffix(b"\n").split(b"\n", limits.BATCHES_PER_REQUEST)
+    if len(lines) > limits.BATCHES_PER_REQUEST:
+        raise HTTPException(413, f"that is over the limit of {limits.BATCHES_PER_REQUEST} lines a request")
+    return {number: line for number, line in enumerate(lines) if line.strip()}
+
+
+async def _ingest(request: Request, services: Services) -> Receipt:
+    if services.stopping.is_set():
+        raise busy(503, "the server is shutting down")
+    if trouble := services.sink.trouble():
+        raise busy(503, trouble)
+    several = request.headers.get("content-type", "").lower().startswith(NDJSON)
+    async with services.intake.body(request) as body:
+        batches = _split(body, several)
+        outcomes = await services.sink.put(list(batches.values()))
+    receipt = Receipt(accepted=0, rejected=[])
+    for line, (accepted, rejected) in zip(batches, outcomes, strict=True):
+        receipt.accepted += accepted
+        for index, reason in rejected:
+            if several:
+                receipt.rejected.append(Rejection(index=index, reason=reason, line=line))
+            elif index is None:
+                raise HTTPException(422, f"{reason}. The batch is kept in the dead letters")
+            else:
+                receipt.rejected.append(Rejection(index=index, reason=reason))
+    return receipt
+
+
+@router.post(
+    "/events",
+    response_model_exclude_unset=True,
+    openapi_extra={"requestBody": _BODY},
+    responses={status: {"model": Problem, "description": text} for status, text in _REFUSALS.items()},
+)
+async def post_events(request: Request, services: Wired) -> Receipt:
+    """Stores one batch, or one a line with `Content-Type: application/x-ndjson`. The body may be gzipped.
+
+    The reply comes once the batch is durable. Sending a batch again is safe.
+    """
+    try:
+        return await _ingest(request, services)
+    except HTTPException as refusal:
+        services.telemetry.refused.labels(refusal.status_code).inc()
+        raise

@@ -1,0 +1,24 @@
+"""Is Rollscope itself well?"""
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from rollscope.api.services import Wired
+from rollscope.schemas.replies import Ready
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/api/v1/health")
+def health(request: Request, services: Wired) -> Ready:
+    """200 while the store answers and takes writes."""
+    services.runs.store.rows("SELECT 1")
+    if trouble := services.sink.trouble():
+        raise HTTPException(503, trouble)
+    return Ready(version=request.app.version)
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(services: Wired) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(services.telemetry.registry), media_type=CONTENT_TYPE_LATEST)

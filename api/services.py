@@ -1,0 +1,54 @@
+"""What the routes work with."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Protocol
+
+from fastapi import Depends, Path, Query, Request
+
+from rollscope.api.intake import Intake
+from rollscope.api.live import Live
+from rollscope.processors.pipeline import Outcome
+from rollscope.processors.reads.runs import Runs, RunView
+from rollscope.processors.telemetry import Telemetry
+from rollscope.schemas.fields import Time
+
+
+class Sink(Protocol):
+    """Where posted batches go: the embedded agent, or Kafka."""
+
+    async def put(self, messages: Sequence[bytes]) -> list[Outcome]:
+        """Returns once the messages are durable. Raises HTTPException if they cannot be made so."""
+
+    def trouble(self) -> str | None:
+        """Why nothing can be stored just now, if that is known."""
+
+
+@dataclass
+class Services:
+    runs: Runs
+    sink: Sink
+    telemetry: Telemetry
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    intake: Intake = field(default_factory=Intake)
+    live: Live = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.live = Live(self.runs, self.stopping)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Wired = Annotated[Services, Depends(_services)]
+AsOf = Annotated[Time | None, Query(description="Answer from the events up to this Unix time, in seconds.")]
+
+
+def _view(services: Wired, run: Annotated[str, Path(max_length=512)], as_of: AsOf = None) -> RunView:
+    return services.runs.get(run, as_of)
+
+
+View = Annotated[RunView, Depends(_view)]

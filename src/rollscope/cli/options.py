@@ -1,0 +1,119 @@
+"""Flags that several commands share, and their environment variables."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+from urllib.parse import quote
+
+from rollscope.producers.sdk.settings import switched_on
+from rollscope.producers.transports import DEFAULT_URL, open_transport
+from rollscope.producers.transports.base import Patient, Transport
+from rollscope.producers.transports.client import Client
+from rollscope.schemas.ids import run_id
+from rollscope.schemas.topics import KafkaAddress
+
+T = TypeVar("T")
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Options = argparse.Namespace
+
+DEFAULT_DATA = Path("rollscope-data")
+
+
+class CommandError(Exception):
+    """The command cannot be done. The message says why."""
+
+
+def command(
+    commands: Commands, name: str, handler: Callable[[Options], int | None], summary: str
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def apply_environment(parser: argparse.ArgumentParser) -> None:
+    """Makes ROLLSCOPE_SOME_FLAG the default of --some-flag."""
+    for action in parser._actions:
+        variable = f"ROLLSCOPE_{action.dest.upper()}"
+        if action.option_strings and action.dest != "help" and os.environ.get(variable):
+            action.default = switched_on(variable) if action.nargs == 0 else os.environ[variable]
+            action.required = False
+
+
+def checked(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """An argument type that shows the parser's own message."""
+
+    def convert(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise ValueError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def add_port(parser: argparse.ArgumentParser, default: int | None, what: str = "the port") -> None:
+    parser.add_argument("--port", type=checked(_port), default=default, help=f"{what}; 0 picks a free one")
+
+
+def add_listener(parser: argparse.ArgumentParser, port: int = 8700) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add_port(parser, port, "the port (default: %(default)s)")
+
+
+def add_kafka(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    parser.add_argument(
+        "--kafka",
+        type=checked(KafkaAddress.parse),
+        required=required,
+        metavar="HOST:PORT",
+        help="the brokers",
+    )
+    parser.add_argument("--group", help="Kafka's consumer group (default: one for each store)")
+
+
+def add_clickhouse(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    parser.add_argument(
+        "--clickhouse", required=required, metavar="URL", help="http://USER:PASSWORD@HOST:8123"
+    )
+
+
+def add_url(parser: argparse.ArgumentParser, *, sends: bool = False) -> None:
+    where = "the server, or kafka://HOST:PORT" if sends else "the server"
+    parser.add_argument("--url", default=DEFAULT_URL, help=f"{where} (default: %(default)s)")
+    if sends:
+        parser.add_argument(
+            "--wait",
+            type=float,
+            default=10,
+            metavar="SECONDS",
+            help="how long to retry (default: %(default)s)",
+        )
+
+
+def client(options: Options) -> Client:
+    if options.url.startswith("kafka://"):
+        raise CommandError("this command reads from the API, so give --url as http://HOST:PORT")
+    try:
+        return Client(options.url)
+    except ValueError as error:
+        raise CommandError(error) from None
+
+
+def transport(options: Options) -> Transport:
+    try:
+        return Patient(open_transport(options.url), options.wait)
+    except ValueError as error:
+        raise CommandError(error) from None
+
+
+def run_path(name: str) -> str:
+    return f"/runs/{quote(run_id(name))}"

@@ -1,0 +1,104 @@
+"""`rollscope status`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rollscope.cli.options import Commands, Options, add_url, client, command, run_path
+from rollscope.cli.terminal import count, duration, plain, table, usd
+from rollscope.producers.transports.client import Client
+from rollscope.schemas.catalogue import MISMATCH
+
+_HEADLINES = {
+    "dynsam/avg@n": "pass rate (avg@n)",
+    "critic/rewards/mean": "reward",
+    "partial/avg_staleness": "staleness",
+    MISMATCH + "kl": "KL, trainer to engine",
+    f"partial/0/{MISMATCH}kl": "KL at lag 0",
+    "dynsam/infra_error/seq_rate": "infrastructure errors",
+}
+_TROUBLES = {
+    "dropped": "events were dropped by senders",
+    "dropped_texts": "rollouts lost text",
+    "invalid": "invalid values were passed to the SDK",
+    "refused": "batches were refused",
+    "clock_offset": "seconds between a sender's clock and the server's",
+}
+
+
+def add_commands(commands: Commands) -> None:
+    parser = command(commands, "status", status, "Print a run's summary, or list the runs.")
+    parser.add_argument("run", nargs="?", help="needed only where there are several")
+    add_url(parser)
+    parser.add_argument("--json", action="store_true", help="print the API's reply")
+
+
+def _trend(steps: list[int], values: list[Any]) -> list[str]:
+    first = f"from {float(values[0]):.4g} at step {steps[0]}" if len(steps) > 1 else ""
+    return [f"{float(values[-1]):.4g}", f"at step {steps[-1]}", first]
+
+
+def _sections(api: Client, run: dict[str, Any]) -> Iterator[str]:
+    path, cost = run_path(run["run"]), run["cost"]
+    name = run["run"] if run["label"] == run["run"] else f"{run['label']} ({run['run']})"
+    state = run["state"] + (f": {run['reason']}" if run["reason"] else "")
+    step = "no step yet" if run["step"] is None else f"step {run['step']}"
+    facts = [state, step, duration(run["until"] - run["started"]), count(run["restarts"], "restart")]
+    yield f"{plain(name)}\n  {plain(', '.join(facts))}"
+
+    # A step still being sampled has only partial numbers.
+    series = api.json(f"{path}/series", {"metric": list(_HEADLINES), "to_step": run["step"]})["series"]
+    rows = [[_HEADLINES[name], *_trend(s["steps"], s["values"])] for name, s in series.items() if s["steps"]]
+    scores: dict[str, dict[int, Any]] = {}
+    for score in api.json(f"{path}/evals")["evals"]:
+        scores.setdefault(score["benchmark"], {})[score["step"]] = score["score"]
+    rows += [[benchmark, *_trend(list(found), list(found.values()))] for benchmark, found in scores.items()]
+    if rows:
+        yield table(rows, "  ")
+
+    if cost["usd"] is not None:
+        rows = [["cost", usd(cost["usd"])], ["lost to restarts", usd(cost["lost_usd"])]]
+        rows += [["an hour, now", usd(cost["usd_per_hour"])]] if cost["usd_per_hour"] else []
+        rows += [
+            [f"in {c}", usd(amount)]
+            for c, amount in cost["by_cluster"].items()
+            if len(cost["by_cluster"]) > 1
+        ]
+        yield table(rows, "  ")
+    rows = [
+        [f"restart at step {moment['step']}", usd(moment["lost_usd"]), moment["text"] or "no reason given"]
+        for moment in api.json(f"{path}/timeline")["timeline"]
+        if moment["kind"] == "restart"
+    ]
+    if rows:
+        yield table([[row[0].removesuffix(" at step None"), *row[1:]] for row in rows[-10:]], "  ")
+    if troubles := [
+        f"  warning: {n:,.0f} {what}" for key, what in _TROUBLES.items() if (n := run["delivery"][key])
+    ]:
+        yield "\n".join(troubles)
+
+
+def status(options: Options) -> None:
+    api = client(options)
+    reply = api.json(run_path(options.run) if options.run else "/runs")
+    runs = reply.get("runs", [reply])
+    if options.json:
+        print(json.dumps(reply, indent=2))
+    elif not runs:
+        print(
+            f'No runs yet. Start one with rollscope.init("my-run", url="{api.url}"), or try `rollscope demo`.'
+        )
+    elif len(runs) == 1:
+        print(*_sections(api, runs[0]), sep="\n\n")
+    else:
+        rows = [
+            [
+                r["run"],
+                r["state"],
+                "-" if r["step"] is None else r["step"],
+                r["restarts"],
+                usd(r["cost"]["usd"]),
+            ]
+            for r in runs
+        ]
+        print(table([["RUN", "STATE", "STEP", "RESTARTS", "COST"], *rows]))
