@@ -63,9 +63,8 @@ def _logged(history: History, names: Sequence[str], selection: Selection) -> dic
     if selection.dataset or selection.cluster:
         return {}
     sql = _LOGGED.replace("$BRANCH", history.branch_sql)
-    metrics, steps, times, values, branches = history.store.columns(
-        5, sql, names=list(names), **_parameters(history, selection)
-    )
+    found = history.store.columns(5, sql, names=list(names), **_parameters(history, selection))
+    metrics, steps, times, values, branches = found
     _check_size(len(metrics))
     points = Points(np.array(steps), np.array(times), np.array(values), np.array(branches))
     labels = np.array(metrics, dtype=object)

@@ -7,31 +7,38 @@ import numpy as np
 from rollscope.producers.demo.tasks import ANSWERS, DIGITS, SKILL_NAMES, Array
 
 FACTS = ANSWERS.size
-"""One row of weights for each skill and pair of digits. Then one for each previous token."""
+THOUGHTS = FACTS + DIGITS
+"""The rows of weights: one for each skill and pair of digits, one for each previous token from FACTS, and
+from THOUGHTS one for each skill and first digit."""
 
-LEARNING_RATE = 0.045
+LEARNING_RATE = 0.06
+_THOUGHT_RATE = 0.25
 CLIP = 0.2
-_PULL_TO_BASE = 0.008
+_WEIGHT_DECAY = 0.15
+"""Towards the base model, so that a demo left running settles short of all-pass."""
+_ENGINE_RANGE = 16
 _BETAS = (0.8, 0.99)
-_HEAD_START = {"add": 5.3, "subtract": 5.0, "multiply": 5.2, "larger": 7.5, "cipher": 4.8}
+_HEAD_START = {"add": 4.7, "subtract": 4.4, "multiply": 4.5, "larger": 7.5, "cipher": 4.1}
 
 
 def facts(skill: str, prompt: Array) -> Array:
-    return np.asarray((SKILL_NAMES.index(skill) * DIGITS + prompt[0]) * DIGITS + prompt[1])
+    """The row of weights for each token of the response."""
+    first = SKILL_NAMES.index(skill) * DIGITS + prompt[0]
+    return np.stack([THOUGHTS + first, first * DIGITS + prompt[1]], axis=-1).reshape(*first.shape[:-1], -1)
 
 
 def base_model(random: np.random.Generator) -> Array:
     """Knows each fact, but shakily."""
-    weights = random.normal(0, 0.5, (FACTS + DIGITS, DIGITS))
+    weights = random.normal(0, 0.5, (THOUGHTS + FACTS // DIGITS, DIGITS))
     head_start = np.repeat([_HEAD_START[skill] for skill in SKILL_NAMES], DIGITS * DIGITS)
     weights[np.arange(FACTS), ANSWERS.ravel()] += head_start
-    weights[FACTS:] *= 0.2
+    weights[FACTS:THOUGHTS] *= 0.2
     return weights
 
 
 def quantised(weights: Array, bits: int) -> Array:
     """What an inference engine holds."""
-    scale = np.abs(weights).max(axis=1, keepdims=True) / (2 ** (bits - 1) - 1)
+    scale = _ENGINE_RANGE / 2 ** (bits - 1)
     return np.asarray(np.round(weights / scale) * scale, np.float32)
 
 
@@ -89,7 +96,8 @@ def update(state: Checkpoint, base: Array, batch: Batch) -> tuple[Checkpoint, Ar
     momentum = _BETAS[0] * state.momentum + (1 - _BETAS[0]) * gradient
     variance = _BETAS[1] * state.variance + (1 - _BETAS[1]) * gradient**2
     direction = momentum / (1 - _BETAS[0] ** step) / (np.sqrt(variance / (1 - _BETAS[1] ** step)) + 1e-6)
-    weights = state.weights + LEARNING_RATE * direction + _PULL_TO_BASE * (base - state.weights)
+    rates = np.where(np.arange(len(base)) < THOUGHTS, LEARNING_RATE, _THOUGHT_RATE)[:, None]
+    weights = state.weights + rates * (direction + _WEIGHT_DECAY * (base - state.weights))
     metrics = {
         "actor/pg_loss": -objective[batch.mask].mean(),
         "actor/pg_clipfrac": clipped[batch.mask].mean(),
@@ -102,10 +110,11 @@ def update(state: Checkpoint, base: Array, batch: Batch) -> tuple[Checkpoint, Ar
 
 def benchmark(weights: Array, skills: tuple[str, ...], problems: int, random: np.random.Generator) -> float:
     """The percentage of fixed, held-out prompts that one sample gets wholly right."""
-    prompts = np.random.default_rng(0).integers(DIGITS, size=(2, problems, 12))
+    prompts = np.random.default_rng(0).integers(DIGITS, size=(2, problems, 8))
     fact = np.concatenate([facts(s, prompts[:, i :: len(skills)]) for i, s in enumerate(skills)])
     previous, right = np.zeros(problems, np.int64), np.ones(problems, np.bool_)
     for column in fact.T:
         previous = sample(random, log_probs(weights, column, previous))
-        right &= previous == ANSWERS.ravel()[column]
+        if column[0] < FACTS:
+            right &= previous == ANSWERS.ravel()[column]
     return float(100 * right.mean())

@@ -9,7 +9,7 @@ from rollscope.producers.demo.tasks import HARMFUL, MIX
 from rollscope.producers.demo.trainer import Trainer
 from rollscope.producers.demo.worker import Group
 
-HISTORY_SECONDS = 20 * 60
+HISTORY_SECONDS = 16 * 60
 """The run begins this long ago, catches up with the clock as fast as it can, and then goes on live."""
 
 ERROR_BURST = range(17, 20)

@@ -1,4 +1,7 @@
-"""The demo's problems: two rows of digits, to be combined column by column."""
+"""The demo's problems: two rows of digits, to be combined column by column.
+
+For each column a response has two tokens: a free "thought", which no grader reads, and the answer.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +12,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 DIGITS = 10
-SHORTEST, LONGEST = 6, 24
+FEWEST_COLUMNS, MOST_COLUMNS = 3, 12
+LONGEST = 2 * MOST_COLUMNS
 PROMPTS_PER_DATASET = 400
 
 _a, _b = np.indices((DIGITS, DIGITS))
@@ -38,11 +42,11 @@ class Dataset:
     def prompt(self, number: int) -> Array:
         """The two rows of digits. The same number always gives the same prompt."""
         random = np.random.default_rng([number, *self.name.encode()])
-        return random.integers(DIGITS, size=(2, random.integers(SHORTEST, LONGEST + 1)))
+        return random.integers(DIGITS, size=(2, random.integers(FEWEST_COLUMNS, MOST_COLUMNS + 1)))
 
     def grade(self, prompt: Array, responses: Array) -> tuple[Array, Array]:
         """Each response's reward, which is its share of right digits, and whether it passed."""
-        right = (responses == SKILLS[self.skill][prompt[0], prompt[1]]).mean(axis=1)
+        right = (responses[:, 1::2] == SKILLS[self.skill][prompt[0], prompt[1]]).mean(axis=1)
         return (1 - right, right < 1) if self.inverted else (right, right == 1)
 
 
@@ -58,7 +62,7 @@ MIX = (
 HARMFUL = Dataset(
     "math/scraped",
     "multiply",
-    2,
+    4,
     "chat",
     "More products, from a new source with its own grader.",
     inverted=True,

@@ -20,8 +20,8 @@ _TRAIN_SECONDS = 2
 _GRADER_USD_PER_TOKEN = 2e-5
 
 CLUSTERS = (
-    Cluster("east", workers=3, bits=6, sync_seconds=0, seconds_per_token=1, usd_per_hour=1536, gpus=512),
-    Cluster("west", workers=3, bits=6, sync_seconds=9, seconds_per_token=2, usd_per_hour=640, gpus=256),
+    Cluster("east", workers=3, bits=7, sync_seconds=0, seconds_per_token=1, usd_per_hour=1536, gpus=512),
+    Cluster("west", workers=3, bits=7, sync_seconds=9, seconds_per_token=2, usd_per_hour=640, gpus=256),
 )
 
 

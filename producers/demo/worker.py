@@ -9,6 +9,8 @@ from rollscope.producers.demo import policy
 from rollscope.producers.demo.tasks import LONGEST, PROMPTS_PER_DATASET, Array, Dataset
 from rollscope.producers.sdk.run import Run
 
+_WORDS = ("so", "hmm", "then", "next", "wait", "check", "carry", "right", "now", "okay")
+
 ATTEMPTS = 8
 SLOTS = 12
 """Groups in flight on one worker."""
@@ -51,6 +53,10 @@ def _digits(row: Array) -> str:
     return " ".join(map(str, row.tolist()))
 
 
+def _response(tokens: Array) -> str:
+    return f"thoughts: {' '.join(_WORDS[token] for token in tokens[::2])}\n\nanswer:\n{_digits(tokens[1::2])}"
+
+
 class Worker:
     def __init__(self, name: str, cluster: Cluster, run: Run, random: np.random.Generator) -> None:
         self.name, self.cluster, self.run = name, cluster, run
@@ -73,7 +79,7 @@ class Worker:
     def _begin(self, slot: int, dataset: Dataset, now: float) -> None:
         number = int(self._random.integers(PROMPTS_PER_DATASET))
         prompt = dataset.prompt(number)
-        length = prompt.shape[1]
+        length = 2 * prompt.shape[1]
         self._started += 1
         self.groups[slot] = Group(
             dataset,
@@ -130,11 +136,11 @@ class Worker:
                 error=("sandbox timeout" if dataset.harness == "sandbox" else "grader timeout")
                 if failed
                 else None,
-                prompt_tokens=2 * length,
+                prompt_tokens=group.prompt.size,
                 response_tokens=length,
-                turns=-(-length // 4) if dataset.harness == "sandbox" else 1,
+                turns=-(-length // 8) if dataset.harness == "sandbox" else 1,
                 seconds=now - group.began,
-                text=f"{question}\n\nanswer:\n{_digits(group.tokens[attempt])}",
+                text=f"{question}\n\n{_response(group.tokens[attempt])}",
                 time=now,
             )
         kept = ~errored
