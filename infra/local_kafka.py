@@ -56,7 +56,7 @@ def _jars() -> Path:
         (scratch / "pom.xml").write_bytes(pom)
         _run(
             "download Kafka",
-            [maven, "-qB", "dependency:copy-dependencies", "-DoutputDirectory=jars"],
+            [maven, "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"],
             scratch,
         )
         if not jars.is_dir():

@@ -50,7 +50,7 @@ def downsample(points: Points, buckets: int) -> tuple[Points, Floats, Floats]:
     )
     counts = np.diff(starts, append=len(points.steps))
     with np.errstate(invalid="ignore", over="ignore"):
-        means = np.add.reduceat(points.values / np.repeat(counts, counts), starts)
+        means = np.add.reduceat(points.values, starts) / counts
     low, high = np.fmin.reduceat(points.values, starts), np.fmax.reduceat(points.values, starts)
     result = points.take(starts + counts - 1)._replace(values=np.clip(means, low, high))
     order = np.lexsort((result.times, result.steps))

@@ -1,0 +1,77 @@
+"""Whatever is posted or asked: no 500, and no stalled agent."""
+
+import pytest
+import schemathesis
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import response_schema_conformance
+
+from rollscope.schemas.events import EVENTS
+from tests.support.malformed import EXAMPLES, messages
+from tests.support.processes import Server, unique
+
+READS = [
+    "",
+    "/config",
+    "/metrics",
+    "/rolling",
+    "/timeline",
+    "/evals",
+    "/datasets",
+    "/sampler",
+    "/rollouts",
+    "/export",
+]
+
+
+@pytest.fixture(scope="module")
+def victim(scratch):
+    with Server("serve", "--data", scratch / "victim") as server:
+        events = [{"type": kind, "time": 100, **fields} for kind, fields in EXAMPLES.items()]
+        assert server.api.post("known", *events) == {"accepted": len(EVENTS), "rejected": []}
+        yield server
+        assert server.api.post(unique(), {"type": "heartbeat", "time": 1})["accepted"] == 1
+        assert "Traceback" not in server.output
+
+
+def test_nearly_right_batches_are_stored_or_rejected_and_all_that_is_stored_can_be_read(victim, run):
+    posted = []
+
+    @settings(max_examples=800)
+    @given(messages(run))
+    def collect(message):
+        posted.append(message)
+
+    collect()
+    for at in range(0, len(posted), 100):
+        body = b"\n".join(posted[at : at + 100])
+        reply = victim.api.http.post(
+            "/api/v1/events", content=body, headers={"Content-Type": "application/x-ndjson"}
+        )
+        assert reply.status_code == 200 and reply.json()["accepted"] and reply.json()["rejected"]
+        for path in READS:
+            assert victim.api.http.get(f"/api/v1/runs/{run}{path}").status_code == 200, path
+    assert victim.api.everything(run, superseded=True, as_of=400)
+    assert victim.api.get("/runs")["runs"]
+    assert victim.api.get("/dead-letters")["total"] > 100
+
+
+@pytest.mark.parametrize("mode", list(schemathesis.GenerationMode))
+def test_no_route_fails_or_strays_from_its_schema(victim, mode):
+    schema = schemathesis.openapi.from_url(f"{victim.url}/openapi.json")
+    operations = [found.ok() for found in schema.get_all_operations()]
+    assert len(operations) > 15
+    for operation in operations:
+        takes_input = operation.query or operation.body
+        if operation.path.endswith("/stream") or not (takes_input or mode.is_positive):
+            continue
+
+        @settings(max_examples=15)
+        @given(operation.as_strategy(generation_mode=mode), st.integers(0, 3))
+        def call(case, known):
+            if case.path_parameters and known:
+                case.path_parameters["run"] = "known"
+            case.call_and_validate(checks=[not_a_server_error, response_schema_conformance])
+
+        call()

@@ -1,0 +1,169 @@
+import asyncio
+import os
+import sys
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import HealthCheck, settings
+
+import rollscope
+from rollscope.api.app import create_app
+from rollscope.api.services import Services
+from rollscope.infra.local_kafka import free_port
+from rollscope.infra.migrate import migrate
+from rollscope.infra.store import Store
+from rollscope.processors.pipeline import Pipeline
+from rollscope.processors.reads.runs import Runs
+from rollscope.processors.telemetry import Telemetry
+from tests.support import needs
+from tests.support.processes import Api, Broker, Process, Server, unique
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """No test reads the developer's settings, or writes to their spool."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name == "RANK" or (name.startswith("ROLLSCOPE_") and not name.startswith("ROLLSCOPE_TEST_")):
+                patch.delenv(name)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture
+def run():
+    return unique()
+
+
+@pytest.fixture
+def nowhere():
+    """An address at which nothing listens."""
+    return f"http://127.0.0.1:{free_port()}"
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """In memory where there is room, since syncing is most of an insert's time."""
+    memory = Path("/dev/shm")
+    roomy = memory.is_dir() and os.statvfs(memory).f_bavail * os.statvfs(memory).f_frsize > 2**31
+    with tempfile.TemporaryDirectory(dir=memory if roomy else None, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def store(scratch):
+    """chDB, in this process."""
+    with closing(Store.embedded(scratch / "in-process")) as store:
+        migrate(store)
+        yield store
+
+
+@pytest.fixture
+def empty_store(store, scratch):
+    with closing(Store.embedded(scratch / "in-process", unique().replace("-", "_"))) as other:
+        yield other
+    store.execute(f"DROP DATABASE IF EXISTS {other.database} SYNC")
+
+
+class DirectSink(Pipeline):
+    put = Pipeline.process
+
+    def trouble(self):
+        return None
+
+
+@pytest.fixture(scope="session")
+def api(store):
+    """The routes and the pipeline over that store, without Faust or a socket."""
+    telemetry = Telemetry()
+    app = create_app(Services(Runs(store), DirectSink(store, telemetry), telemetry, asyncio.Event()))
+    with TestClient(app) as http:
+        yield Api(http)
+
+
+@pytest.fixture(scope="session")
+def server(scratch):
+    """`rollscope serve`."""
+    with Server("serve", "--data", scratch / "embedded") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """Apache Kafka, from `rollscope kafka`."""
+    needs.program("java")
+    needs.program("mvn")
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+class Front(Process):
+    def database(self):
+        return f"{self.url}/{unique().replace('-', '_')}"
+
+    def fault(self, **change):
+        return httpx.post(f"{self.url}/fault", json=change, trust_env=False).json()
+
+
+@pytest.fixture(scope="session")
+def front(scratch):
+    source = needs.ROOT / "tests" / "support" / "clickhouse_front.py"
+    with Front([sys.executable, source, scratch / "front", free_port()]) as front:
+        yield front
+
+
+@pytest.fixture(scope="session")
+def new_database(request):
+    """Makes URLs for `--clickhouse`. ROLLSCOPE_TEST_CLICKHOUSE points them at a real server."""
+    if real := os.environ.get("ROLLSCOPE_TEST_CLICKHOUSE"):
+        return lambda: f"{real.rstrip('/')}/{unique('test').replace('-', '_')}"
+    return request.getfixturevalue("front").database
+
+
+@dataclass
+class Deployment:
+    send_to: str
+    server: Server
+
+    @property
+    def api(self):
+        return self.server.api
+
+    def init(self, run, **options):
+        return rollscope.init(run, self.send_to, **{"strict": True, **options})
+
+
+@pytest.fixture(scope="session")
+def on_kafka(broker, scratch):
+    """`rollscope serve --kafka`."""
+    topics = broker.topics()
+    with Server("serve", "--data", scratch / "on-kafka", "--kafka", topics) as server:
+        yield Deployment(topics, server)
+
+
+@pytest.fixture(scope="session")
+def cluster(broker, new_database):
+    """`rollscope api` and `rollscope processor`. Senders post to the API, which forwards to Kafka."""
+    flags = ["--kafka", broker.topics(), "--clickhouse", new_database()]
+    with Server("processor", *flags), Server("api", *flags) as server:
+        yield Deployment(server.url, server)
+
+
+@pytest.fixture(scope="session")
+def embedded(server):
+    return Deployment(server.url, server)
+
+
+@pytest.fixture(params=["embedded", "on_kafka", "cluster"])
+def deployment(request):
+    return request.getfixturevalue(request.param)

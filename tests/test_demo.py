@@ -1,0 +1,81 @@
+"""The demo is a real training run: what it shows arises from it."""
+
+from statistics import mean
+
+import pytest
+
+from tests.support.processes import Server, eventually, until
+
+K3 = "train_infer_diff/new_infer/k3_kl"
+STEPS = 64
+
+
+def finished(demo):
+    demo.wait_for("The run has ended")
+    return until(lambda: [run for run in demo.api.get("/runs")["runs"] if run["state"] == "ended"])[0]["run"]
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with Server("demo", "--steps", STEPS) as demo:
+        assert finished(demo) == "demo"
+        demo.series = demo.api.everything("demo")
+        yield demo
+
+
+def test_the_policy_learns_and_nothing_is_rejected(demo):
+    rate = demo.series["dynsam/avg@n"]
+    assert mean(rate[step] for step in range(35, 41)) > mean(rate[step] for step in range(1, 7)) + 0.1
+    assert min(demo.series["funnel/dropped/zero_variance/rollouts"].values()) > 0
+    assert demo.api.get("/dead-letters")["total"] == 0
+    assert not any(demo.api.get("/runs/demo")["delivery"].values())
+
+
+def test_lag_and_kl_arise_from_stale_quantised_weights(demo):
+    fresh, stale = (mean(demo.series[f"partial/{lag}/{K3}"].values()) for lag in (0, 3))
+    assert 0 < 2 * fresh < stale
+    assert demo.series["partial/oldest_staleness"][20] > demo.series["partial/newest_staleness"][20]
+    east, west = (
+        demo.api.values("demo", "partial/avg_staleness", cluster=name)[20] for name in ("east", "west")
+    )
+    assert west > east
+
+
+def test_a_crash_rolls_back_and_costs_money(demo):
+    [restart] = [m for m in demo.api.get("/runs/demo/timeline")["timeline"] if m["kind"] == "restart"]
+    assert restart["resume_step"] == 28 and "NCCL" in restart["text"] and restart["lost_usd"] > 0
+    assert demo.series["partial/avg_staleness"][29] == 0
+
+
+def test_a_burst_of_errors_hits_one_dataset_in_one_cluster(demo):
+    def worst(**where):
+        return max(
+            demo.api.values("demo", "dynsam/infra_error/seq_rate", dataset="agent/cipher", **where).values()
+        )
+
+    assert worst(cluster="west") > 0.5 > worst(cluster="east")
+
+
+def test_the_harmful_dataset_hurts_only_its_benchmark(demo):
+    scores = {(e["benchmark"], e["step"]): e["score"] for e in demo.api.get("/runs/demo/evals")["evals"]}
+    assert scores["ProductBench", 60] < scores["ProductBench", 40] - 8
+    assert scores["CipherBench", 60] > scores["CipherBench", 40]
+    assert [d["name"] for d in demo.api.get("/runs/demo/datasets")["datasets"] if not d["active"]] == [
+        "math/scraped"
+    ]
+
+
+def test_through_kafka_the_same_seed_gives_the_same_run(demo, broker):
+    with Server("demo", "--steps", STEPS, "--kafka", broker.topics()) as other:
+        run = finished(other)
+
+        def same():
+            assert (
+                other.api.values(run, "funnel/generated/rollouts") == demo.series["funnel/generated/rollouts"]
+            )
+            series = other.api.everything(run)
+            assert series.keys() == demo.series.keys()
+            for name, values in series.items():
+                assert values == pytest.approx(demo.series[name], abs=1e-6), name
+
+        eventually(same)

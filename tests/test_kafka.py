@@ -1,0 +1,83 @@
+"""What is particular to the Kafka transport."""
+
+from shutil import which
+
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+import rollscope
+from rollscope.schemas.topics import KafkaAddress
+from tests.support.processes import cli, unique, until
+
+
+def test_undecodable_messages_become_dead_letters_and_stop_nothing(on_kafka, run):
+    address, marker = KafkaAddress.parse(on_kafka.send_to), unique()
+    producer = Producer({"bootstrap.servers": address.brokers})
+    for junk in (
+        b"\xff\xfe" + marker.encode(),
+        None,
+        b"[" * 100_000,
+        b'{"v": 2, "id": "%s"}' % marker.encode(),
+    ):
+        producer.produce(address.topic("trainer"), junk, key=b"\xff", partition=0, headers={"x": b"\xff"})
+    good = b'{"id": "1", "run": "%s", "events": [{"type": "step", "time": 1, "step": 7}]}' % run.encode()
+    producer.produce(address.topic("trainer"), good, partition=0)
+    assert producer.flush(60) == 0
+
+    until(lambda: on_kafka.api.get(f"/runs/{run}")["step"] == 7)
+    letters = {
+        letter["payload"][:60]: letter["reason"]
+        for letter in on_kafka.api.get("/dead-letters")["dead_letters"]
+    }
+    assert letters[f"\\xff\\xfe{marker}"].startswith("not JSON")
+    assert letters[""].startswith("not JSON")
+    assert "nested deeper" in letters["[" * 60]
+    assert "upgrade" in letters[f'{{"v": 2, "id": "{marker}"}}']
+
+
+def test_the_sdk_creates_the_topics_and_one_run_spreads_over_every_partition(broker, run):
+    url = broker.topics()
+    with rollscope.init(run, url) as trainer:
+        for number in range(150):
+            trainer.rollout(1, number, text=f"{number} " + "x" * 400_000)
+        assert trainer.flush(90)
+
+    consumer = Consumer({"bootstrap.servers": broker.address, "group.id": unique()})
+    topic = KafkaAddress.parse(url).topic("rollouts")
+    partitions = consumer.list_topics(topic, timeout=30).topics[topic].partitions
+    sizes = [
+        consumer.get_watermark_offsets(TopicPartition(topic, number), timeout=30)[1] for number in partitions
+    ]
+    consumer.close()
+    assert len(sizes) == 12
+    assert sum(size > 0 for size in sizes) >= 11  # Keys are hashes, so one may be missed by chance.
+
+
+def test_a_batch_too_big_for_an_existing_topic_is_set_aside_and_blocks_nothing(broker, run, tmp_path):
+    url = broker.topics()
+    small = NewTopic(KafkaAddress.parse(url).topic("rollouts"), 1, config={"max.message.bytes": "2000"})
+    admin = AdminClient({"bootstrap.servers": broker.address})
+    admin.create_topics([small])[small.topic].result()
+
+    with rollscope.init(run, url, spool=tmp_path) as trainer:
+        trainer.rollout(1, "big", text="".join(unique() for _ in range(2000)))
+        assert trainer.flush(90)
+        trainer.rollout(1, "small")
+        assert trainer.flush(90)
+        assert trainer.stats["refused"] == 1
+    [kept] = (tmp_path / "refused").iterdir()
+    assert b'"big"' in kept.read_bytes()
+
+
+def test_metrics_show_the_consumer_lag_falling_to_zero(on_kafka, run):
+    on_kafka.init(run).finish(timeout=60)
+    topic = KafkaAddress.parse(on_kafka.send_to).topic("trainer")
+    until(lambda: on_kafka.api.get(f"/runs/{run}"))
+    until(lambda: f'rollscope_consumer_lag{{topic="{topic}"}} 0.0' in on_kafka.api.http.get("/metrics").text)
+
+
+def test_a_missing_java_or_maven_is_named(broker, tmp_path):
+    environment = {"PATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    assert "`java` is not on PATH" in cli("kafka", "--data", tmp_path, env=environment, check=False).stderr
+    (tmp_path / "java").symlink_to(which("java"))
+    assert "`mvn` is not on PATH" in cli("kafka", "--data", tmp_path, env=environment, check=False).stderr
