@@ -45,6 +45,9 @@ class Parts:
     waits_for_store: bool
 
 
+EMBEDDED = Parts(processes=True, serves=True, waits_for_store=False)
+
+
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -125,7 +128,11 @@ async def _run(store: Store, options: Options, parts: Parts, companion: Companio
             await serving
 
 
-def _serve(store: Store, options: Options, parts: Parts, companion: Companion) -> None:
+async def _announce(url: str, _: asyncio.Event) -> None:
+    print(f"Rollscope is at {url}", flush=True)
+
+
+def serve(store: Store, options: Options, parts: Parts, companion: Companion = _announce) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # aiokafka reports an error for each retry, even in a healthy start. What it gives up on, Faust reports.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
@@ -136,14 +143,10 @@ def _serve(store: Store, options: Options, parts: Parts, companion: Companion) -
             log.warning("Stopped before it was ready")
 
 
-async def _announce(url: str, _: asyncio.Event) -> None:
-    print(f"Rollscope is at {url}", flush=True)
-
-
 def serve_embedded(options: Options, directory: Path, companion: Companion = _announce) -> None:
     with claim(directory):
         store = Store.embedded(directory.resolve() / "clickhouse")
-        _serve(store, options, Parts(processes=True, serves=True, waits_for_store=False), companion)
+        serve(store, options, EMBEDDED, companion)
 
 
 def serve_cluster(options: Options, *, processes: bool) -> None:
@@ -151,4 +154,4 @@ def serve_cluster(options: Options, *, processes: bool) -> None:
         print(f"Processing {options.kafka.prefix}.*; metrics are at {url}/metrics", flush=True)
 
     parts = Parts(processes=processes, serves=not processes, waits_for_store=True)
-    _serve(Store.server(options.clickhouse), options, parts, announce if processes else _announce)
+    serve(Store.server(options.clickhouse), options, parts, announce if processes else _announce)
