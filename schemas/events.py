@@ -43,6 +43,9 @@ class Start(Event):
     reason: Note | None = Field(None, description="Why the trainer restarted.")
     label: Note | None = Field(None, description="The run's name as people read it.")
     config: FreeForm | None = Field(None, description="The trainer's settings.")
+    estimated_times: bool = Field(
+        False, description="The attempt's times are guesses, as in an imported log."
+    )
 
 
 class Crash(Event):

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rollscope.schemas.events import DatasetAction, Progress
 from rollscope.schemas.fields import Number
+from rollscope.schemas.frameworks import Role, Source
 
 State = Literal["running", "crashed", "silent", "ended"]
 
@@ -69,6 +70,7 @@ class Summary(Reply):
     step_time: float | None = Field(description="When that step finished.")
     restarts: int
     reason: str | None = Field(description="Why it crashed or ended, if that is the last thing it did.")
+    estimated_times: bool = Field(description="Times, and so costs, are estimates: the source had no clock.")
     started: float
     last_heard: float
     until: float = Field(description="The time up to which cost is counted.")
@@ -93,6 +95,7 @@ class MetricInfo(Reply):
 
 class MetricList(Reply):
     metrics: list[MetricInfo]
+    roles: dict[Role, Source] = Field(description="Which metric is this run's reward, entropy and so on.")
 
 
 class Series(Reply):

@@ -16,6 +16,7 @@ from rollscope.processors.reads.families import compute
 from rollscope.processors.reads.history import SCOPE, History
 from rollscope.processors.reads.points import Points, downsample, overlay
 from rollscope.schemas import catalogue, limits
+from rollscope.schemas.frameworks import roles
 from rollscope.schemas.replies import MetricInfo, MetricList, Series, SeriesSet
 
 _PER_MTOK = "cost/usd_per_mtok"
@@ -174,4 +175,4 @@ def metric_list(history: History) -> MetricList:
         known = catalogue.describe(name)
         unit, description = (known.unit, known.description) if known else (None, None)
         metrics.append(MetricInfo(name=name, unit=unit, description=description, computed=name in computed))
-    return MetricList(metrics=metrics)
+    return MetricList(metrics=metrics, roles=roles(metric.name for metric in metrics))

@@ -55,6 +55,7 @@ def summary(view: RunView) -> Summary:
         step_time=None if last is None else times[last],
         restarts=len(view.restarts),
         reason=clock.reason,
+        estimated_times=any(start.estimated_times for start in view.starts),
         started=view.began,
         last_heard=view.heard,
         until=clock.until,
