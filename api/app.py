@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from rollscope.api.routes import dead_letters, ingest, operations, runs
+from rollscope.api.routes import dashboard, dead_letters, ingest, operations, runs, series
 from rollscope.api.services import Services
 from rollscope.infra.errors import StoreError
 from rollscope.processors.reads.errors import BadQuery, NotFound
@@ -57,7 +57,9 @@ def create_app(services: Services, *, only_operations: bool = False) -> FastAPI:
         },
     )
     app.state.services = services
-    for module in () if only_operations else (ingest, runs, dead_letters):
-        app.include_router(module.router, prefix="/api/v1")
     app.include_router(operations.router)
+    if not only_operations:
+        for module in (ingest, runs, series, dead_letters):
+            app.include_router(module.router, prefix="/api/v1")
+        app.include_router(dashboard.router)
     return app

@@ -45,6 +45,7 @@ async def _services(request: Request) -> Services:
 
 Wired = Annotated[Services, Depends(_services)]
 AsOf = Annotated[Time | None, Query(description="Answer from the events up to this Unix time, in seconds.")]
+Superseded = Annotated[bool, Query(description="Also give what restarts have superseded.")]
 
 
 def _view(services: Wired, run: Annotated[str, Path(max_length=512)], as_of: AsOf = None) -> RunView:

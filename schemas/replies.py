@@ -4,11 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from rollscope.schemas.catalogue import Metric
 from rollscope.schemas.events import DatasetAction, Progress
 from rollscope.schemas.fields import Number
 from rollscope.schemas.frameworks import Role, Source
 
 State = Literal["running", "crashed", "silent", "ended"]
+Severity = Literal["info", "warning", "critical"]
 
 
 class Reply(BaseModel):
@@ -90,12 +92,18 @@ class MetricInfo(Reply):
     name: str
     unit: str | None
     description: str | None
+    formula: str | None
+    topic: str | None = Field(description="Its guidance in the glossary.")
     computed: bool = Field(description="Rollscope computes it from events, so it can be sliced.")
 
 
 class MetricList(Reply):
     metrics: list[MetricInfo]
     roles: dict[Role, Source] = Field(description="Which metric is this run's reward, entropy and so on.")
+
+
+class Glossary(Reply):
+    metrics: list[Metric]
 
 
 class Series(Reply):
@@ -110,6 +118,10 @@ class Series(Reply):
 
 class SeriesSet(Reply):
     series: dict[str, Series]
+
+
+class Breakdown(Reply):
+    slices: dict[str, dict[str, Series]] = Field(description="By dataset or cluster, then by metric.")
 
 
 class RollingSeries(Reply):
@@ -147,6 +159,9 @@ class Score(Reply):
     time: float
     score: Number
     problems: int | None
+    stderr: float | None = Field(
+        None, description="Binomial, where `problems` is known and the score a rate."
+    )
     note: str | None
     superseded: bool
 
@@ -201,6 +216,52 @@ class Rollouts(Reply):
     step: int | None
     total: int = Field(description="How many match, over all pages.")
     rollouts: list[RolloutRow]
+
+
+class Tally(Reply):
+    """One dataset's, worker's or group's rollouts in a step."""
+
+    dataset: str | None = None
+    cluster: str | None = None
+    worker: str | None = None
+    group: str | None = None
+    rollouts: int
+    errors: int
+    trained: int
+    pass_rate: float | None = Field(description="Over rollouts. An errored one has failed.")
+    reward: Number | None
+    tokens: int | None
+    lag: Number | None = Field(description="Over the tokens of those that were trained on, as is `kl`.")
+    kl: Number | None
+
+
+class Tallies(Reply):
+    step: int | None
+    total: int = Field(description="How many there are, over all pages.")
+    tallies: list[Tally]
+
+
+class Finding(Reply):
+    kind: str
+    step: int | None = Field(description="Where the episode began.")
+    severity: Severity
+    text: str
+    evidence: dict[str, int | Number | str | list[str] | list[int] | None]
+    subject: str = Field(description="What it is about. With `kind` and `step`, this identifies an episode.")
+    time: float = Field(description="When it could first be known.")
+    link: str = Field(description="The dashboard's chart for it, as a path.")
+
+
+class Alert(Finding):
+    """What a webhook receives. Its link is a whole address."""
+
+    id: str = Field(description="The same in every retry.")
+    run: str
+    label: str
+
+
+class Findings(Reply):
+    findings: list[Finding]
 
 
 class DeadLetter(Reply):

@@ -1,4 +1,4 @@
-"""Everything about runs."""
+"""Runs, and what happened in them."""
 
 from typing import Annotated
 
@@ -6,27 +6,22 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from rollscope.api.routes.ingest import NDJSON
-from rollscope.api.services import AsOf, View, Wired
+from rollscope.api.services import AsOf, Superseded, View, Wired
 from rollscope.processors.reads import (
     datasets,
     evals,
     export,
-    rolling,
+    findings,
     rollouts,
     sampler,
-    series,
     summary,
+    tallies,
     timeline,
 )
-from rollscope.processors.reads.errors import BadQuery
-from rollscope.schemas import limits, replies
-from rollscope.schemas.fields import Count, Name, Time
+from rollscope.schemas import replies
+from rollscope.schemas.fields import Name
 
 router = APIRouter(tags=["runs"])
-
-Dataset = Annotated[Name | None, Query(description="Only this dataset. Logged metrics have none.")]
-Cluster = Annotated[Name | None, Query(description="Only this cluster. Logged metrics have none.")]
-Superseded = Annotated[bool, Query(description="Also give what restarts have superseded.")]
 
 
 @router.get("/runs")
@@ -45,41 +40,10 @@ def get_config(view: View) -> replies.Config:
     return summary.config(view)
 
 
-@router.get("/runs/{run}/metrics")
-def list_metrics(view: View) -> replies.MetricList:
-    return series.metric_list(view)
-
-
-@router.get("/runs/{run}/series", response_model_exclude_unset=True)
-def get_series(
-    view: View,
-    metric: Annotated[list[Name], Query(min_length=1, max_length=limits.METRICS_PER_QUERY)],
-    dataset: Dataset = None,
-    cluster: Cluster = None,
-    superseded: Superseded = False,
-    from_step: Count = 0,
-    to_step: Count = limits.COUNT,
-    points: Annotated[
-        int | None, Query(ge=1, le=limits.POINTS_PER_QUERY, description="At most this many buckets a branch.")
-    ] = None,
-) -> replies.SeriesSet:
-    """Metrics by step. A metric without values has empty lists."""
-    if from_step > to_step:
-        raise BadQuery("from_step is greater than to_step; swap them")
-    selection = series.Selection(dataset or "", cluster or "", from_step, to_step, superseded)
-    return series.series(view, metric, selection, points)
-
-
-@router.get("/runs/{run}/rolling")
-def get_rolling(
-    view: View,
-    window: Annotated[int, Query(ge=60, le=86_400, multiple_of=60, description="In seconds.")] = 900,
-    since: Annotated[Time | None, Query(description="Give the week from then, not the latest week.")] = None,
-    dataset: Dataset = None,
-    cluster: Cluster = None,
-) -> replies.RollingSet:
-    """Staleness, KL, reward, error rate, throughput and spend for each minute, over a trailing window."""
-    return rolling.rolling(view, window, since, dataset or "", cluster or "")
+@router.get("/runs/{run}/findings")
+def list_findings(view: View) -> replies.Findings:
+    """What Rollscope makes of the run, in the order in which it could be known."""
+    return findings.findings(view)
 
 
 @router.get("/runs/{run}/timeline")
@@ -105,6 +69,12 @@ def get_sampler(view: View) -> replies.SamplerState:
 @router.get("/runs/{run}/rollouts")
 def list_rollouts(view: View, query: Annotated[rollouts.RolloutQuery, Query()]) -> replies.Rollouts:
     return rollouts.rollouts(view, query)
+
+
+@router.get("/runs/{run}/tallies")
+def list_tallies(view: View, query: Annotated[tallies.TallyQuery, Query()]) -> replies.Tallies:
+    """A step's rollouts, added up by dataset, worker or group."""
+    return tallies.tallies(view, query)
 
 
 @router.get(

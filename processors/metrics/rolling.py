@@ -24,6 +24,7 @@ _RATES = {
     "throughput/trained_tokens_per_s": ("trained_tokens", "spans"),
 }
 SUMS = sorted({name for pair in (_MEANS | _RATES).values() for name in pair})
+NAMES = (*_MEANS, *_RATES, "cost/window_usd", "cost/usd_per_hour")
 
 
 def trailing(per_minute: Floats, minutes: int) -> Floats:

@@ -1,5 +1,8 @@
 """Benchmark scores. For one benchmark and step, the latest wins."""
 
+from itertools import groupby
+
+from rollscope.processors.metrics.scores import full_marks, standard_error
 from rollscope.processors.reads.history import SCOPE, History, event_fields
 from rollscope.schemas.replies import Evals, Score
 
@@ -16,4 +19,10 @@ def evals(history: History, with_superseded: bool = False) -> Evals:
             fields = {"problems": None, "note": None, **event_fields(row), "superseded": bool(row["branch"])}
             score = Score.model_validate(fields)
             latest[score.benchmark, score.step, row["branch"]] = score
-    return Evals(evals=sorted(latest.values(), key=lambda score: (score.benchmark, score.step, score.time)))
+    scores = sorted(latest.values(), key=lambda score: (score.benchmark, score.step, score.time))
+    for _, group in groupby(scores, lambda score: score.benchmark):
+        own = list(group)
+        full = full_marks(score.score for score in own)
+        for score in own:
+            score.stderr = standard_error(score.score, score.problems, full)
+    return Evals(evals=scores)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from rollscope.infra.store import Row
 from rollscope.processors.reads.history import SCOPE, History
 from rollscope.schemas import limits
 from rollscope.schemas.fields import Count, Name
@@ -37,7 +38,7 @@ _FILTERS = {
 _KEY = "lower(hex(sipHash64(time, batch, idx)))"
 _OF_STEP = f"{SCOPE} AND step = {{step:Int64}} AND ($BRANCH != 0) = {{superseded:Bool}}"
 
-JOINED = f"""
+_JOINED = f"""
 SELECT key, time, step, cluster, worker, dataset, `group`, nullIf(generated.id, '') AS id,
     nullIf(toString(generated.harness), '') AS harness, reward, passed, nullIf(generated.error, '') AS error,
     prompt_tokens, response_tokens, turns, seconds, trained_step, lag, kl, trained_tokens, compared
@@ -53,7 +54,7 @@ LEFT JOIN (
 """
 
 
-class RolloutQuery(BaseModel):
+class RolloutFilter(BaseModel):
     step: Count | None = Field(None, description="By default, the last step that has rollouts.")
     superseded: bool = Field(False, description="List the superseded rollouts instead of the kept ones.")
     key: Name | None = None
@@ -67,14 +68,17 @@ class RolloutQuery(BaseModel):
     max_reward: float | None = None
     min_lag: float | None = None
     min_kl: float | None = None
-    sort: Literal["time", "reward", "error", "lag", "kl", "tokens"] = "time"
     descending: bool = False
-    text: bool = Field(False, description=f"Include each one's text, for {_TEXTS_PER_PAGE} a page at most.")
     limit: int = Field(100, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=limits.COUNT)
 
 
-def last_sampled_step(history: History, superseded: bool) -> int | None:
+class RolloutQuery(RolloutFilter):
+    sort: Literal["time", "reward", "error", "lag", "kl", "tokens"] = "time"
+    text: bool = Field(False, description=f"Include each one's text, for {_TEXTS_PER_PAGE} a page at most.")
+
+
+def _last_sampled_step(history: History, superseded: bool) -> int | None:
     rows = history.store.rows(
         f"SELECT step FROM raw_rollouts WHERE {SCOPE} AND ({history.branch_sql} != 0) = {{superseded:Bool}}"
         " ORDER BY step DESC LIMIT 1",
@@ -84,21 +88,37 @@ def last_sampled_step(history: History, superseded: bool) -> int | None:
     return rows[0]["step"] if rows else None
 
 
+class Matching:
+    """The rollouts that pass a filter."""
+
+    def __init__(self, history: History, query: RolloutFilter) -> None:
+        self.step = _last_sampled_step(history, query.superseded) if query.step is None else query.step
+        self.direction = "DESC" if query.descending else "ASC"
+        given = query.model_dump(include=set(_FILTERS), exclude_none=True)
+        self.parameters = {**history.scope, **given, "step": self.step, "superseded": query.superseded}
+        conditions = " AND ".join(["true", *(_FILTERS[name] for name in given)])
+        self._sql = f"(SELECT * FROM ({_JOINED}) WHERE {conditions})".replace("$BRANCH", history.branch_sql)
+        self._store, self._offset = history.store, query.offset
+
+    def page(self, select: str, order: str, limit: int) -> tuple[int, list[Row]]:
+        """How many rows a query over $ROLLOUTS has, and one page of them."""
+        if self.step is None:
+            return 0, []
+        source = f"({select.replace('$ROLLOUTS', self._sql)})"
+        rows = self._store.rows(
+            f"SELECT *, count() OVER () AS total FROM {source} ORDER BY {order}"
+            f" LIMIT {limit} OFFSET {self._offset}",
+            **self.parameters,
+        )
+        counted = rows or self._store.rows(f"SELECT count() AS total FROM {source}", **self.parameters)
+        return counted[0]["total"], rows
+
+
 def rollouts(history: History, query: RolloutQuery) -> Rollouts:
-    step = last_sampled_step(history, query.superseded) if query.step is None else query.step
-    if step is None:
-        return Rollouts(step=None, total=0, rollouts=[])
-    given = query.model_dump(include=set(_FILTERS), exclude_none=True)
-    parameters = {**history.scope, **given, "step": step, "superseded": query.superseded}
-    matching = f"({JOINED}) WHERE {' AND '.join(['true', *(_FILTERS[name] for name in given)])}"
-    matching = matching.replace("$BRANCH", history.branch_sql)
+    matching = Matching(history, query)
     limit = min(query.limit, _TEXTS_PER_PAGE) if query.text else query.limit
-    rows = history.store.rows(
-        f"SELECT *, count() OVER () AS total FROM {matching} ORDER BY {_SORTS[query.sort]}"
-        f" {'DESC' if query.descending else 'ASC'}, time, key LIMIT {limit} OFFSET {query.offset}",
-        **parameters,
-    )
-    counted = rows or history.store.rows(f"SELECT count() AS total FROM {matching}", **parameters)
+    order = f"{_SORTS[query.sort]} {matching.direction}, time, id, key"
+    total, rows = matching.page("SELECT * FROM $ROLLOUTS", order, limit)
     texts = {}
     if query.text and rows:
         keys, found = history.store.columns(
@@ -106,8 +126,8 @@ def rollouts(history: History, query: RolloutQuery) -> Rollouts:
             f"SELECT {_KEY} AS key, text FROM raw_rollouts PREWHERE {SCOPE} AND step = {{step:Int64}}"
             " AND key IN {keys:Array(String)} WHERE text != ''",
             keys=[row["key"] for row in rows],
-            **parameters,
+            **matching.parameters,
         )
         texts = dict(zip(keys, found, strict=True))
     page = [RolloutRow(**row, text=texts.get(row["key"])) for row in rows]
-    return Rollouts(step=step, total=counted[0]["total"], rollouts=page)
+    return Rollouts(step=matching.step, total=total, rollouts=page)

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from rollscope.processors.reads.families import compute
 from rollscope.processors.reads.history import SCOPE, History
 from rollscope.processors.reads.points import Points, downsample, overlay
 from rollscope.schemas import catalogue, limits
-from rollscope.schemas.frameworks import roles
-from rollscope.schemas.replies import MetricInfo, MetricList, Series, SeriesSet
+from rollscope.schemas.replies import Breakdown, Series, SeriesSet
 
 _PER_MTOK = "cost/usd_per_mtok"
+_COMPUTED = frozenset(catalogue.COMPUTED)
 _COST = frozenset(metric.name for metric in catalogue.COST)
 
 _LOGGED = f"""
@@ -30,7 +30,9 @@ WHERE {SCOPE} AND metric IN {{names:Array(String)}} AND step BETWEEN {{first:Int
 GROUP BY metric, step, branch ORDER BY metric LIMIT {limits.POINTS_PER_QUERY + 1}
 """
 _SLICE = """
-run = {run:String} AND dataset = {dataset:String} AND cluster = {cluster:String}
+run = {run:String}
+    AND (dataset = {dataset:String} AND {by:String} != 'dataset' OR dataset != '' AND {by:String} = 'dataset')
+    AND (cluster = {cluster:String} AND {by:String} != 'cluster' OR cluster != '' AND {by:String} = 'cluster')
     AND step BETWEEN {first:Int64} AND {last:Int64} AND first_time <= {as_of:Float64}
 """
 # A stored row is the answer for `as_of` unless some of its input came later, or it depends on a restart
@@ -46,6 +48,9 @@ class Selection:
     first: int = 0
     last: int = limits.COUNT
     superseded: bool = False
+    finished: bool = False
+    """Leave out what is computed for steps still under way, which is partial."""
+    by: Literal["", "dataset", "cluster"] = ""
 
 
 def _parameters(history: History, selection: Selection) -> dict[str, Any]:
@@ -73,26 +78,29 @@ def _logged(history: History, names: Sequence[str], selection: Selection) -> dic
     return {metrics[group[0]]: points.take(group) for group in groups if len(group)}
 
 
-def _recomputed(history: History, selection: Selection) -> Iterator[tuple[str, int, float, float]]:
-    """(name, step, time, value) from raw rows, where the stored row is not the answer for `as_of`."""
+def _recomputed(history: History, selection: Selection) -> Iterator[tuple[str, str, int, float, float]]:
+    """(slice, name, step, time, value) from raw rows, where the stored row is not the answer for `as_of`."""
     if history.as_of is None:
         return
-    sql = f"SELECT family, groupArray(step) AS steps FROM derived_series FINAL WHERE {_SLICE} AND {_OUTDATED}"
-    for row in history.store.rows(f"{sql} GROUP BY family", **_parameters(history, selection)):
-        for results in compute(history, row["family"], row["steps"]):
-            for result in results:
-                if (result.dataset, result.cluster) == (selection.dataset, selection.cluster):
-                    for name, time, value in zip(result.names, result.times, result.numbers, strict=True):
-                        yield name, result.step, time, value
+    sql = f"SELECT family, step, dataset, cluster FROM derived_series FINAL WHERE {_SLICE} AND {_OUTDATED}"
+    outdated = set(zip(*history.store.columns(4, sql, **_parameters(history, selection)), strict=True))
+    for family in {key[0] for key in outdated}:
+        for results in compute(history, family, sorted({key[1] for key in outdated if key[0] == family})):
+            for r in results:
+                if (family, r.step, r.dataset, r.cluster) in outdated:
+                    label = getattr(r, selection.by) if selection.by else ""
+                    for name, time, value in zip(r.names, r.times, r.numbers, strict=True):
+                        yield label, name, r.step, time, value
 
 
-def _computed(history: History, names: Sequence[str], selection: Selection) -> dict[str, Points]:
-    wanted = {name for name in names if name not in _COST and catalogue.describe(name)}
+def read_slices(history: History, names: Sequence[str], selection: Selection) -> dict[str, dict[str, Points]]:
+    """Metrics computed from rollouts, for each dataset or cluster; without `selection.by`, under ""."""
+    wanted = {name for name in names if name not in _COST and catalogue.describe(name) in _COMPUTED}
     if not wanted:
         return {}
     stored = history.store.columns(
-        4,
-        "SELECT name, step, time, number FROM derived_series FINAL"
+        5,
+        f"SELECT {selection.by or repr('')}, name, step, time, number FROM derived_series FINAL"
         " ARRAY JOIN names AS name, times AS time, numbers AS number"
         f" WHERE {_SLICE} AND NOT {_OUTDATED} AND name IN {{names:Array(String)}}"
         f" LIMIT {limits.POINTS_PER_QUERY + 1}",
@@ -101,17 +109,23 @@ def _computed(history: History, names: Sequence[str], selection: Selection) -> d
     )
     _check_size(len(stored[0]))
     # Recomputed rows come last, and so win if a write changed a row between the two queries.
-    found: defaultdict[str, list[tuple[int, float, float]]] = defaultdict(list)
-    for name, step, time, value in (*zip(*stored, strict=True), *_recomputed(history, selection)):
+    found: defaultdict[tuple[str, str], list[tuple[int, float, float]]] = defaultdict(list)
+    for label, name, step, time, value in (*zip(*stored, strict=True), *_recomputed(history, selection)):
         if name in wanted:
-            found[name].append((step, time, value))
-    series = {}
-    for name, rows in found.items():
+            found[label, name].append((step, time, value))
+    finished = history.kept.steps.max() if selection.finished and len(history.kept.steps) else limits.COUNT
+    slices: dict[str, dict[str, Points]] = {}
+    for (label, name), rows in found.items():
         steps, times, values = (np.array(column) for column in zip(*rows, strict=True))
         branches = np.where(superseded(history.restarts, steps, times), attempts(history.restarts, times), 0)
         points = Points(steps, times, values.astype(np.float64), branches)
-        series[name] = points if selection.superseded else points.take(branches == 0)
-    return series
+        points = points.take(np.where(branches, selection.superseded, steps <= finished))
+        slices.setdefault(label, {})[name] = overlay(Points.none(), points)
+    return slices
+
+
+def _computed(history: History, names: Sequence[str], selection: Selection) -> dict[str, Points]:
+    return read_slices(history, names, selection).get("", {})
 
 
 def _costs(history: History, names: Sequence[str], selection: Selection) -> dict[str, Points]:
@@ -140,23 +154,35 @@ def read_points(history: History, names: Sequence[str], selection: Selection) ->
     }
 
 
+def _reply(history: History, points: Points, selection: Selection, buckets: int | None) -> Series:
+    extra: dict[str, Any] = {}
+    if buckets:
+        points, low, high = downsample(points, buckets)
+        extra |= {"min": low.tolist(), "max": high.tolist()}
+    if selection.superseded:
+        extra["superseded"] = (points.branches != 0).tolist()
+        extra["attempts"] = attempts(history.restarts, points.times).tolist()
+    return Series.model_construct(
+        steps=points.steps.tolist(), times=points.times.tolist(), values=points.values.tolist(), **extra
+    )
+
+
 def series(history: History, names: Sequence[str], selection: Selection, buckets: int | None) -> SeriesSet:
-    replies = {}
-    for name, points in read_points(history, names, selection).items():
-        extra: dict[str, Any] = {}
-        if buckets:
-            points, low, high = downsample(points, buckets)
-            extra |= {"min": low.tolist(), "max": high.tolist()}
-        if selection.superseded:
-            extra["superseded"] = (points.branches != 0).tolist()
-            extra["attempts"] = attempts(history.restarts, points.times).tolist()
-        replies[name] = Series.model_construct(
-            steps=points.steps.tolist(), times=points.times.tolist(), values=points.values.tolist(), **extra
-        )
-    return SeriesSet(series=replies)
+    found = read_points(history, names, selection)
+    return SeriesSet(series={name: _reply(history, found[name], selection, buckets) for name in found})
 
 
-def metric_list(history: History) -> MetricList:
+def breakdown(history: History, names: Sequence[str], selection: Selection) -> Breakdown:
+    return Breakdown(
+        slices={
+            label: {name: _reply(history, found.get(name, Points.none()), selection, None) for name in names}
+            for label, found in sorted(read_slices(history, names, selection).items())
+        }
+    )
+
+
+def metric_names(history: History) -> tuple[set[str], set[str]]:
+    """Those that are logged, and those that are computed."""
     everything = Selection()
     (logged,) = history.store.columns(
         1, f"SELECT DISTINCT metric FROM raw_points WHERE {SCOPE}", **history.scope
@@ -166,13 +192,8 @@ def metric_list(history: History) -> MetricList:
         f"SELECT DISTINCT arrayJoin(names) FROM derived_series FINAL WHERE {_SLICE} AND NOT {_OUTDATED}",
         **_parameters(history, everything),
     )
-    computed = {*stored, *(name for name, *_ in _recomputed(history, everything))}
+    computed = {*stored, *(name for _, name, *_ in _recomputed(history, everything))}
     computed |= {
         name for name, points in _costs(history, sorted(_COST), everything).items() if len(points.steps)
     }
-    metrics = []
-    for name in sorted(computed.union(logged)):
-        known = catalogue.describe(name)
-        unit, description = (known.unit, known.description) if known else (None, None)
-        metrics.append(MetricInfo(name=name, unit=unit, description=description, computed=name in computed))
-    return MetricList(metrics=metrics, roles=roles(metric.name for metric in metrics))
+    return set(logged), computed

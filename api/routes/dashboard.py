@@ -1,0 +1,38 @@
+"""The dashboard's files. It is a static page over the public API, built with the package."""
+
+from importlib.resources import files
+from typing import Literal
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse, PlainTextResponse
+
+router = APIRouter(include_in_schema=False)
+
+_STATIC = files("rollscope.api") / "static"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_NOT_BUILT = """The API is running, but this copy of Rollscope was installed without its dashboard, because
+npm's registry could not be reached. Install it again where it can be, or from a wheel built there:
+
+    pip wheel --no-deps .
+"""
+
+
+def _file(name: str) -> Response:
+    if not (_STATIC / name).is_file():
+        return PlainTextResponse(_NOT_BUILT, 404)
+    return FileResponse(str(_STATIC / name), headers=_HEADERS)
+
+
+@router.get("/")
+@router.get("/runs/{run}")
+def page() -> Response:
+    return _file("index.html")
+
+
+@router.get("/static/{name}")
+def asset(name: Literal["main.js", "main.css", "icon.svg", "licences.txt"]) -> Response:
+    return _file(name)

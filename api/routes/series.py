@@ -1,0 +1,81 @@
+"""Metrics, and their values."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query
+
+from rollscope.api.services import Superseded, View
+from rollscope.processors.reads import rolling, series
+from rollscope.processors.reads.errors import BadQuery
+from rollscope.processors.reads.metric_list import metric_list
+from rollscope.schemas import catalogue, limits, replies
+from rollscope.schemas.fields import Count, Name, Time
+
+router = APIRouter(tags=["metrics"])
+
+Metrics = Annotated[list[Name], Query(min_length=1, max_length=limits.METRICS_PER_QUERY)]
+Dataset = Annotated[Name | None, Query(description="Only this dataset. Logged metrics have none.")]
+Cluster = Annotated[Name | None, Query(description="Only this cluster. Logged metrics have none.")]
+
+
+async def _selection(
+    dataset: Dataset = None,
+    cluster: Cluster = None,
+    superseded: Superseded = False,
+    finished: Annotated[bool, Query(description="Leave out the partial values of steps under way.")] = False,
+    from_step: Count = 0,
+    to_step: Count = limits.COUNT,
+) -> series.Selection:
+    if from_step > to_step:
+        raise BadQuery("from_step is greater than to_step; swap them")
+    return series.Selection(dataset or "", cluster or "", from_step, to_step, superseded, finished)
+
+
+Selected = Annotated[series.Selection, Depends(_selection)]
+
+
+@router.get("/glossary")
+def get_glossary() -> replies.Glossary:
+    """Every metric that Rollscope computes, and the common logged ones."""
+    return replies.Glossary(metrics=list(catalogue.CATALOGUE))
+
+
+@router.get("/runs/{run}/metrics")
+def list_metrics(view: View) -> replies.MetricList:
+    return metric_list(view)
+
+
+@router.get("/runs/{run}/series", response_model_exclude_unset=True)
+def get_series(
+    view: View,
+    metric: Metrics,
+    selection: Selected,
+    points: Annotated[
+        int | None, Query(ge=1, le=limits.POINTS_PER_QUERY, description="At most this many buckets a branch.")
+    ] = None,
+) -> replies.SeriesSet:
+    """Metrics by step. A metric without values has empty lists."""
+    return series.series(view, metric, selection, points)
+
+
+@router.get("/runs/{run}/breakdown", response_model_exclude_unset=True)
+def get_breakdown(
+    view: View, metric: Metrics, selection: Selected, by: Literal["dataset", "cluster"] = "dataset"
+) -> replies.Breakdown:
+    """Metrics computed from rollouts, for every dataset or every cluster at once."""
+    if getattr(selection, by):
+        raise BadQuery(f"by={by} gives every {by}; leave out {by}=, or ask /series")
+    return series.breakdown(view, metric, replace(selection, by=by))
+
+
+@router.get("/runs/{run}/rolling")
+def get_rolling(
+    view: View,
+    window: Annotated[int, Query(ge=60, le=86_400, multiple_of=60, description="In seconds.")] = 900,
+    since: Annotated[Time | None, Query(description="Give the week from then, not the latest week.")] = None,
+    dataset: Dataset = None,
+    cluster: Cluster = None,
+) -> replies.RollingSet:
+    """Staleness, KL, reward, error rate, throughput and spend for each minute, over a trailing window."""
+    return rolling.rolling(view, window, since, dataset or "", cluster or "")

@@ -1,0 +1,86 @@
+"""A benchmark that falls by more than its own noise. Higher is taken to be better."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from statistics import fmean, median
+
+from rollscope.processors.findings.facts import Facts
+from rollscope.processors.findings.words import listed, number
+from rollscope.schemas.replies import Finding, Moment, Score
+
+_HISTORY = 20
+_SUSPECTS_FROM = 5
+"""Dataset changes count as suspects from this many checkpoints before the fall."""
+_ONE_SCORE, _TWO_SCORES = 4, 2.5
+_DONE = {"add": "added", "remove": "removed", "reweight": "reweighted"}
+
+
+def _noise(before: Sequence[Score]) -> float | None:
+    """From the jumps between checkpoints, less the trend; never below the sampling error."""
+    sampling = before[-1].stderr
+    if len(before) < 4:
+        return sampling and 1.5 * sampling
+    jumps = [b.score - a.score for a, b in pairwise(before)]
+    trend = median(jumps)
+    spread = fmean(abs(jump - trend) for jump in jumps) * math.sqrt(math.pi) / 2
+    if sampling:
+        return max(spread, sampling)
+    grain = min(
+        (abs(jump) for jump in jumps if jump), default=0
+    )  # A small benchmark moves a problem at a time.
+    return max(spread * (1 + 4 / len(jumps)), grain, 0.01 * abs(before[-1].score)) or None
+
+
+def _level(before: Sequence[Score]) -> float:
+    """The best that it has held for a while, so that one lucky score sets no bar."""
+    scores = [score.score for score in before[-_HISTORY // 2 :]]
+    return max((median(scores[at : at + 3]) for at in range(len(scores) - 2)), default=min(scores))
+
+
+def _suspects(facts: Facts, since: int, known: Score) -> list[Moment]:
+    changes = (moment for moment in facts.timeline if moment.kind == "dataset" and moment.step is not None)
+    return [m for m in changes if since <= (m.step or 0) < known.step and m.time <= known.time]
+
+
+def _falls(facts: Facts, scores: list[Score]) -> Iterator[Finding]:
+    at, settled = 1, 0
+    while at < len(scores):
+        before = scores[max(at - _HISTORY, settled) : at]
+        noise, level = _noise(before[:-1] or before) if before else None, _level(before or scores[:1])
+        falls = [(level - score.score) / noise if noise else 0 for score in scores[at - 1 : at + 1]]
+        if not noise or (falls[1] < _ONE_SCORE and min(falls) < _TWO_SCORES):
+            at += 1
+            continue
+        began = known = at
+        while began > settled + 1 and scores[began - 1].score < level - 2 * noise:
+            began -= 1
+        while at < len(scores) and scores[at].score < level - noise:
+            at += 1
+            if at - known > _HISTORY:
+                settled = at - _HISTORY // 2  # It has become the new normal.
+                break
+        low = min(scores[began:at], key=lambda score: score.score)
+        suspects = _suspects(facts, scores[max(began - _SUSPECTS_FROM, 0)].step, scores[known])
+        named = [f"{m.dataset} {_DONE[m.action or '']} at step {m.step}" for m in suspects]
+        yield facts.finding(
+            "benchmark_drop",
+            "warning",
+            f"{low.benchmark} fell from {number(level)} to {number(low.score)} by step {low.step}, "
+            f"beyond its noise of ±{noise:.2g}. "
+            + (f"Suspects, not proof: {listed(named)}." if named else "No dataset changed just before it."),
+            step=scores[began].step,
+            time=scores[known].time,
+            subject=low.benchmark,
+            chart={"benchmark": low.benchmark},
+            level=level,
+            lowest=low.score,
+            noise=noise,
+            suspects=[m.dataset for m in suspects],
+        )
+        at += 1
+
+
+def benchmark_drop(facts: Facts) -> Iterator[Finding]:
+    for _, scores in groupby(facts.scores, lambda score: score.benchmark):
+        yield from _falls(facts, [score for score in scores if math.isfinite(score.score)])

@@ -1,0 +1,84 @@
+"""A jump in infrastructure errors, overall or in one dataset, and where the errors are."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from rollscope.processors.findings.baseline import SHIFT, SPIKE, Episode, rises
+from rollscope.processors.findings.facts import Curve, Curves, Facts
+from rollscope.processors.findings.words import course, listed, percent
+from rollscope.schemas.replies import Finding
+
+RATE, ROLLOUTS = METRICS = ("dynsam/infra_error/seq_rate", "funnel/generated/rollouts")
+
+_FEW_ERRORS = 3
+_ROLLOUTS_IF_UNKNOWN = 3000
+_STRICTER = 1.5
+"""Each of many datasets is another chance of a false alarm."""
+
+
+def _spikes(curves: Curves, strictness: float) -> Iterator[tuple[Curve, Episode, float]]:
+    """Each with the usual rate. A few errors are added to every count, so that a lone one is no jump."""
+    rate = curves[RATE].where(curves[RATE].values >= 0).finite
+    rollouts = np.maximum(np.nan_to_num(curves[ROLLOUTS].at(rate.steps), nan=_ROLLOUTS_IF_UNKNOWN), 1)
+    padding = _FEW_ERRORS / (np.cumsum(rollouts) / np.arange(1, len(rollouts) + 1))
+    counts = np.concatenate([[0], rate.values])[:-1] * rollouts  # Expected, at the rate of the step before.
+    poisson = np.sqrt(counts + 1) / (counts + padding * rollouts)
+    scales = [scale._replace(sigmas=scale.sigmas * strictness) for scale in (SPIKE, SHIFT)]
+    for episode in rises(np.log(rate.values + padding), scales, np.log(1.8), least_noise=poisson):
+        usual = float(np.median(rate.values[max(episode.began - SPIKE.history, 0) : episode.began]))
+        if rate.values[episode.known] > 2 * usual:
+            yield rate, episode, usual
+
+
+def _holder(slices: Mapping[str, Curves], step: int) -> tuple[str, float] | None:
+    """The slice with most of a step's errors, if that is far more than its share of the rollouts."""
+    at = np.array([step])
+    rollouts = {name: float(np.nan_to_num(curves[ROLLOUTS].at(at)[0])) for name, curves in slices.items()}
+    errors = {
+        name: rollouts[name] * float(np.nan_to_num(curves[RATE].at(at)[0])) for name, curves in slices.items()
+    }
+    if not any(errors.values()):
+        return None
+    name = max(errors, key=lambda name: errors[name])
+    share, due = errors[name] / sum(errors.values()), rollouts[name] / sum(rollouts.values())
+    return (name, share) if share >= 0.5 and share * (1 - due) > 4 * due * (1 - share) else None
+
+
+def infra_error_spike(facts: Facts) -> Iterator[Finding]:
+    found = [("", *spike) for spike in _spikes(facts.curves, 1)]
+    if len(facts.datasets) > 1:
+        found += [(name, *spike) for name, own in facts.datasets.items() for spike in _spikes(own, _STRICTER)]
+    told_until = -1
+    for dataset, rate, episode, usual in sorted(
+        found, key=lambda each: (each[1].steps[each[2].known], each[0])
+    ):
+        overlaps = rate.steps[episode.began] <= told_until
+        told_until = max(told_until, rate.steps[episode.last])
+        if overlaps:
+            continue
+        step, peak = rate.steps[episode.peak], rate.values[episode.peak]
+        holders = (
+            {}
+            if dataset
+            else {"dataset": _holder(facts.datasets, step), "cluster": _holder(facts.clusters, step)}
+        )
+        places = [f"{kind} {held[0]} has {percent(held[1])}" for kind, held in holders.items() if held]
+        names = {kind: held[0] for kind, held in holders.items() if held} | (
+            {"dataset": dataset} if dataset else {}
+        )
+        yield facts.finding(
+            "infra_error_spike",
+            "warning",
+            f"Infrastructure errors{f' in {dataset}' if dataset else ''} jumped from the usual "
+            f"{percent(usual)} of rollouts to {percent(peak)} at step {step}. "
+            f"{f'Of those, {listed(places)}. ' if places else ''}{course(rate, episode)}",
+            step=rate.steps[episode.began],
+            time=rate.times[episode.known],
+            chart={"metric": RATE, "dataset": dataset or None},
+            baseline=usual,
+            peak=peak,
+            peak_step=step,
+            dataset=names.get("dataset"),
+            cluster=names.get("cluster"),
+        )

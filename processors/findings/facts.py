@@ -1,0 +1,120 @@
+"""What the rules may look at. Computed metrics cover finished steps only."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+from urllib.parse import urlencode
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollscope.processors.metrics.restarts import Floats, Ints
+from rollscope.schemas.frameworks import Role, Source
+from rollscope.schemas.replies import Finding, Moment, Score, Severity, State
+
+
+class Curve(NamedTuple):
+    """One metric's kept points, in order of step."""
+
+    name: str
+    steps: Ints
+    times: Floats
+    values: Floats
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        return type(self)(self.name, self.steps[keep], self.times[keep], self.values[keep])
+
+    @property
+    def finite(self) -> Self:
+        return self.where(np.isfinite(self.values))
+
+    @property
+    def positive(self) -> Self:
+        return self.where(np.isfinite(self.values) & (self.values > 0))
+
+    def at(self, steps: Ints) -> Floats:
+        """Its value at each of these steps, or NaN."""
+        if not len(self.steps):
+            return np.full(len(steps), np.nan)
+        places = np.minimum(np.searchsorted(self.steps, steps), len(self.steps) - 1)
+        return np.where(self.steps[places] == steps, self.values[places], np.nan)
+
+
+class Curves(dict[str, Curve]):
+    def __missing__(self, name: str) -> Curve:
+        return Curve(name, np.empty(0, np.int64), np.empty(0), np.empty(0))
+
+
+class Outlier(NamedTuple):
+    """A worker that stands apart from its peers in one step."""
+
+    step: int
+    time: float
+    measure: str
+    cluster: str
+    worker: str
+    value: float
+    peers: float
+
+
+class Presence(NamedTuple):
+    """A cluster that generates rollouts."""
+
+    heard: float
+    longest_gap: float
+    released: bool
+    """Its price has been set to 0, so it was given back on purpose."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    run: str
+    now: float
+    state: State = "ended"
+    heard: float = 0
+    estimated_times: bool = False
+    usd: float | None = None
+    curves: Curves = field(default_factory=Curves)
+    roles: Mapping[Role, Source] = field(default_factory=dict)
+    ends: Curve = field(default_factory=lambda: Curves()["ends"])
+    """When each kept step finished, in order of time."""
+    datasets: Mapping[str, Curves] = field(default_factory=dict)
+    clusters: Mapping[str, Curves] = field(default_factory=dict)
+    timeline: Sequence[Moment] = ()
+    scores: Sequence[Score] = ()
+    outliers: Sequence[Outlier] = ()
+    presence: Mapping[str, Presence] = field(default_factory=dict)
+
+    def role(self, role: Role) -> Curve:
+        if (source := self.roles.get(role)) is None:
+            return self.curves[""]
+        curve = self.curves[source.metric]
+        return curve._replace(values=curve.values * source.sign)
+
+    @property
+    def restarts(self) -> list[Moment]:
+        return [moment for moment in self.timeline if moment.kind == "restart"]
+
+    def finding(
+        self,
+        kind: str,
+        severity: Severity,
+        text: str,
+        *,
+        step: int | np.integer[Any] | None,
+        time: float,
+        chart: Mapping[str, Any],
+        subject: str = "",
+        **evidence: Any,
+    ) -> Finding:
+        """`chart` is the dashboard's view that shows it."""
+        return Finding(
+            kind=kind,
+            severity=severity,
+            text=text,
+            step=None if step is None else int(step),
+            time=time,
+            subject=subject,
+            link=f"/runs/{self.run}?{urlencode({k: v for k, v in chart.items() if v is not None})}",
+            evidence={name: v.item() if isinstance(v, np.generic) else v for name, v in evidence.items()},
+        )

@@ -1,0 +1,79 @@
+"""Signs that the optimiser is in trouble."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rollscope.processors.findings.baseline import CREEP, SHIFT, SPIKE, Episode, rises
+from rollscope.processors.findings.facts import Curve, Facts
+from rollscope.processors.findings.words import course, listed, number
+from rollscope.schemas.frameworks import Role
+from rollscope.schemas.replies import Finding
+
+_MUST_BE_FINITE: tuple[Role, ...] = ("grad_norm", "policy_loss", "entropy", "reward", "mismatch")
+_RECOVERED_AFTER = 5
+
+
+def _moved(facts: Facts, kind: str, what: str, curve: Curve, episode: Episode, sign: int = 1) -> Finding:
+    """The episode is of the curve's logarithm, times `sign`."""
+    usual, extreme = math.exp(sign * episode.baseline), curve.values[episode.peak]
+    began, peak = curve.steps[episode.began], curve.steps[episode.peak]
+    when = f"to {number(extreme)} at step {peak}" + (f", beginning at step {began}" if began != peak else "")
+    return facts.finding(
+        kind,
+        "warning",
+        f"{what} from its usual {number(usual)} {when}. {course(curve, episode)}",
+        step=began,
+        time=curve.times[episode.known],
+        subject="" if sign > 0 else "fall",
+        chart={"metric": curve.name},
+        metric=curve.name,
+        baseline=usual,
+        ratio=extreme / usual,
+        known_at_step=curve.steps[episode.known],
+    )
+
+
+def grad_spike(facts: Facts) -> Iterator[Finding]:
+    curve = facts.role("grad_norm").positive
+    for episode in rises(np.log(curve.values), (SPIKE._replace(sigmas=6), SHIFT), math.log(2)):
+        yield _moved(facts, "grad_spike", "The gradient norm jumped", curve, episode)
+
+
+def entropy_shift(facts: Facts) -> Iterator[Finding]:
+    """A slow fall is how training normally goes, so only a sudden one counts."""
+    curve = facts.role("entropy").positive
+    for episode in rises(np.log(curve.values), (SHIFT, CREEP), math.log(1.6)):
+        yield _moved(facts, "entropy_shift", "Entropy rose", curve, episode)
+    for episode in rises(-np.log(curve.values), (SHIFT._replace(history=10),), math.log(2)):
+        yield _moved(facts, "entropy_shift", "Entropy collapsed", curve, episode, -1)
+
+
+def non_finite(facts: Facts) -> Iterator[Finding]:
+    bad = sorted(
+        (step, time, curve.name)
+        for curve in map(facts.role, _MUST_BE_FINITE)
+        for step, time in zip(
+            *(a.tolist() for a in curve.where(~np.isfinite(curve.values))[1:3]), strict=True
+        )
+    )
+    episodes: list[list[tuple[int, float, str]]] = []
+    for point in bad:
+        if not episodes or point[0] - episodes[-1][-1][0] > _RECOVERED_AFTER:
+            episodes.append([])
+        episodes[-1].append(point)
+    for episode in episodes:
+        (first, time, metric), last = episode[0], episode[-1][0]
+        names = list(dict.fromkeys(name for *_, name in episode))
+        yield facts.finding(
+            "non_finite",
+            "critical",
+            f"{listed(names)} became NaN or infinite at step {first}"
+            + (f", and again as late as step {last}." if last > first else "."),
+            step=first,
+            time=time,
+            chart={"metric": metric},
+            metrics=names,
+            steps=len({step for step, *_ in episode}),
+        )

@@ -1,0 +1,73 @@
+"""No step for far longer than usual, or a cluster that has gone quiet."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rollscope.processors.findings.facts import Facts
+from rollscope.processors.findings.words import span
+from rollscope.processors.metrics.clock import SILENT_AFTER
+from rollscope.processors.metrics.restarts import Floats
+from rollscope.schemas.replies import Finding, Severity
+
+_HISTORY, _LEAST_HISTORY = 50, 3
+_LEAST_SECONDS = 300
+"""Saving a checkpoint can take many times a short step."""
+_ABANDONED = 86_400
+
+
+def _patience(earlier: Floats) -> float:
+    """The longest earlier step counts too, since those that validate or save are regularly slow."""
+    return float(max(2.5 * np.median(earlier), 1.5 * earlier.max(), _LEAST_SECONDS))
+
+
+def stalled_steps(facts: Facts) -> Iterator[Finding]:
+    if facts.estimated_times or not len(facts.ends.steps):
+        return
+    waiting = facts.state != "ended"
+    times = np.append(facts.ends.times, facts.now) if waiting else facts.ends.times
+    # A wait begins at the step before it, or at a restart since: what a restart loses is told elsewhere.
+    starts = np.array([-np.inf, *(restart.time for restart in facts.restarts)])
+    since = np.maximum(times[:-1], starts[np.searchsorted(starts, times[1:], "right") - 1])
+    waits = times[1:] - since
+    for at in np.flatnonzero(waits > _LEAST_SECONDS).tolist():
+        earlier = waits[max(at - _HISTORY, 0) : at]
+        if at < _LEAST_HISTORY or waits[at] <= (patience := _patience(earlier)):
+            continue
+        step, usual = facts.ends.steps[at], float(np.median(earlier))
+        severity: Severity = "warning"
+        text = f"The step after {step} took {span(waits[at])}, where {span(usual)} is usual."
+        if waiting and at == len(waits) - 1:
+            severity = "critical"
+            text = f"No step has finished in the {span(waits[at])} since step {step}; {span(usual)} is usual."
+            if facts.now - facts.heard > patience + _ABANDONED:
+                severity, text = "info", f"The run stopped after step {step} without reporting its end."
+        yield facts.finding(
+            "stall",
+            severity,
+            text,
+            step=step + 1,
+            time=since[at] + patience,
+            chart={"metric": "timing_s/wall"},
+            seconds=waits[at],
+            usual_seconds=usual,
+        )
+
+
+def silent_clusters(facts: Facts) -> Iterator[Finding]:
+    """Quiet while the rest of the run is still heard from."""
+    for cluster, presence in facts.presence.items() if facts.state != "ended" else ():
+        patience = max(SILENT_AFTER, 3 * presence.longest_gap)
+        if facts.heard - presence.heard > patience and not presence.released:
+            finished = facts.ends.steps[facts.ends.times <= presence.heard]
+            yield facts.finding(
+                "stall",
+                "warning",
+                f"Cluster {cluster} has been silent for {span(facts.heard - presence.heard)} of the run.",
+                step=finished[-1] + 1 if len(finished) else None,
+                time=presence.heard + patience,
+                subject=cluster,
+                chart={"metric": "funnel/generated/rollouts", "cluster": cluster},
+                cluster=cluster,
+                last_heard=presence.heard,
+            )

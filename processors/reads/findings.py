@@ -1,0 +1,84 @@
+"""Gathers a run's facts for the rules."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from rollscope.processors.findings import errors, explain, kl, saturation
+from rollscope.processors.findings.facts import Curve, Curves, Facts, Presence
+from rollscope.processors.reads.evals import evals
+from rollscope.processors.reads.history import SCOPE
+from rollscope.processors.reads.outliers import worker_outliers
+from rollscope.processors.reads.points import Points
+from rollscope.processors.reads.runs import RunView
+from rollscope.processors.reads.series import Selection, metric_names, read_points, read_slices
+from rollscope.processors.reads.summary import summary
+from rollscope.processors.reads.timeline import timeline
+from rollscope.schemas.frameworks import roles
+from rollscope.schemas.replies import Findings
+
+_SLICED = (*errors.METRICS, *saturation.METRICS)
+_PRESENCE = f"""
+SELECT cluster, greatest(generated.heard, spoke.heard) AS heard, longest_gap FROM (
+    SELECT cluster, 60. * max(minute) AS heard,
+        60. * arrayMax(arrayDifference(arraySort(groupUniqArray(minute)))) AS longest_gap
+    FROM derived_minutes
+    WHERE run = {{run:String}} AND dataset = '' AND cluster != '' AND source = 'rollout'
+        AND 60 * minute - 60 < {{as_of:Float64}}
+    GROUP BY cluster
+) AS generated
+LEFT JOIN (SELECT cluster, max(time) AS heard FROM raw_events WHERE {SCOPE} GROUP BY cluster) AS spoke
+USING cluster
+"""
+
+_gathered: WeakKeyDictionary[RunView, Facts] = WeakKeyDictionary()
+
+
+def _curves(points: Mapping[str, Points]) -> Curves:
+    return Curves({name: Curve(name, *found[:3]) for name, found in points.items()})
+
+
+def _sliced(view: RunView, by: Literal["dataset", "cluster"]) -> dict[str, Curves]:
+    slices = read_slices(view, _SLICED, Selection(finished=True, by=by))
+    return {name: _curves(points) for name, points in slices.items()}
+
+
+def _presence(view: RunView) -> dict[str, Presence]:
+    found = {}
+    for row in view.store.rows(_PRESENCE, **view.scope):
+        prices = [periods[-1].usd_per_hour for periods in view.meter.only(row["cluster"]).pools.values()]
+        found[row["cluster"]] = Presence(row["heard"], row["longest_gap"], bool(prices) and not any(prices))
+    return found
+
+
+def _gather(view: RunView) -> Facts:
+    logged, computed = metric_names(view)
+    playing = roles(logged | computed)
+    names = sorted(
+        {*kl.METRICS, *_SLICED, *(source.metric for source in playing.values())} & (logged | computed)
+    )
+    has_rollouts = errors.ROLLOUTS in computed
+    return Facts(
+        run=view.run,
+        now=0,
+        curves=_curves(read_points(view, names, Selection(finished=True))) if names else Curves(),
+        roles=playing,
+        ends=Curve("ends", *view.kept, view.kept.times),
+        datasets=_sliced(view, "dataset") if has_rollouts else {},
+        clusters=_sliced(view, "cluster") if has_rollouts else {},
+        timeline=timeline(view).timeline,
+        scores=evals(view).evals,
+        outliers=worker_outliers(view),
+        presence=_presence(view) if has_rollouts else {},
+    )
+
+
+def findings(view: RunView) -> Findings:
+    if (facts := _gathered.get(view)) is None:
+        facts = _gathered[view] = _gather(view)
+    run = summary(view)  # The rest depends on the time of asking.
+    now = time.time() if view.as_of is None else view.as_of
+    clocked = replace(facts, now=now, state=run.state, heard=run.last_heard, usd=run.cost.usd)
+    return Findings(findings=explain(replace(clocked, estimated_times=run.estimated_times)))
