@@ -21,7 +21,7 @@ from rollscope.processors.pipeline import Pipeline
 from rollscope.processors.reads.runs import Runs
 from rollscope.processors.telemetry import Telemetry
 from tests.support import needs
-from tests.support.processes import Api, Broker, Process, Server, unique
+from tests.support.processes import DEMO_STEPS, Api, Broker, Process, Server, cli, unique
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -167,3 +167,20 @@ def embedded(server):
 @pytest.fixture(params=["embedded", "on_kafka", "cluster"])
 def deployment(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """`rollscope demo`, run to its end. It is past every incident by then."""
+    with Server("demo", "--steps", DEMO_STEPS) as demo:
+        demo.wait_for("The run has ended")
+        demo.series = demo.api.everything("demo")
+        yield demo
+
+
+@pytest.fixture
+def mimo(demo):
+    """The real MiMo flash run, on the demo's server."""
+    if "mimo-flash" not in [run["run"] for run in demo.api.get("/runs")["runs"]]:
+        cli("import", needs.shared("mimo-flash/flash.events.jsonl"), "--url", demo.url)
+    return "mimo-flash"

@@ -4,30 +4,16 @@ from statistics import mean
 
 import pytest
 
-from tests.support.processes import Server, eventually, until
+from tests.support.processes import DEMO_STEPS, Server, eventually, until
 
 K3 = "train_infer_diff/new_infer/k3_kl"
-STEPS = 64
-
-
-def finished(demo):
-    demo.wait_for("The run has ended")
-    return until(lambda: [run for run in demo.api.get("/runs")["runs"] if run["state"] == "ended"])[0]["run"]
-
-
-@pytest.fixture(scope="module")
-def demo():
-    with Server("demo", "--steps", STEPS) as demo:
-        assert finished(demo) == "demo"
-        demo.series = demo.api.everything("demo")
-        yield demo
 
 
 def test_the_policy_learns_and_nothing_is_rejected(demo):
     rate = demo.series["dynsam/avg@n"]
     assert mean(rate[step] for step in range(35, 41)) > mean(rate[step] for step in range(1, 7)) + 0.1
     assert min(demo.series["funnel/dropped/zero_variance/rollouts"].values()) > 0
-    assert demo.api.get("/dead-letters")["total"] == 0
+    assert demo.api.get("/dead-letters", run="demo")["total"] == 0
     assert not any(demo.api.get("/runs/demo")["delivery"].values())
 
 
@@ -66,8 +52,9 @@ def test_the_harmful_dataset_hurts_only_its_benchmark(demo):
 
 
 def test_through_kafka_the_same_seed_gives_the_same_run(demo, broker):
-    with Server("demo", "--steps", STEPS, "--kafka", broker.topics()) as other:
-        run = finished(other)
+    with Server("demo", "--steps", DEMO_STEPS, "--kafka", broker.topics()) as other:
+        other.wait_for("The run has ended")
+        run = until(lambda: other.api.get("/runs")["runs"])[0]["run"]
 
         def same():
             assert (

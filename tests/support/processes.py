@@ -16,6 +16,7 @@ import httpx
 from rollscope.infra.local_kafka import free_port
 
 ROLLSCOPE = [sys.executable, "-m", "rollscope"]
+DEMO_STEPS = 64
 
 
 def unique(prefix="run"):

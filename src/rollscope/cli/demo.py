@@ -17,6 +17,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--data", type=Path, metavar="DIR", help="keep the store here (default: nowhere)")
     flags.add_listener(parser)
     flags.add_kafka(parser, required=False)
+    flags.add_alerts(parser)
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--steps", type=int, help="end the run after this many steps, and go on serving")
 
@@ -31,7 +32,7 @@ def demo(options: Options) -> None:
     name = time.strftime("demo-%Y%m%d-%H%M%S") if options.data or options.kafka else "demo"
 
     async def train(url: str, stop: asyncio.Event) -> None:
-        print(f"Rollscope is at {url}", flush=True)
+        print(f"Watch it at {url}/runs/{name}", flush=True)
         print(f"Training {name}. In another terminal: rollscope status --url {url}", flush=True)
         target = f"kafka://{options.kafka.brokers}/{options.kafka.prefix}" if options.kafka else url
         halt = threading.Event()

@@ -80,6 +80,12 @@ def add_kafka(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument("--group", help="Kafka's consumer group (default: one for each store)")
 
 
+def add_alerts(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--alerts", type=Path, metavar="FILE", help="a TOML file with a webhook, and your rules"
+    )
+
+
 def add_clickhouse(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument(
         "--clickhouse", required=required, metavar="URL", help="http://USER:PASSWORD@HOST:8123"

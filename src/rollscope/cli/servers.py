@@ -15,6 +15,7 @@ def add_commands(commands: Commands) -> None:
     )
     flags.add_listener(parser)
     flags.add_kafka(parser, required=False)
+    flags.add_alerts(parser)
 
     for name, handler, summary, port in (
         ("api", api, "Serve the API over Kafka and a ClickHouse server.", 8700),
@@ -24,6 +25,7 @@ def add_commands(commands: Commands) -> None:
         flags.add_listener(parser, port)
         flags.add_kafka(parser, required=True)
         flags.add_clickhouse(parser, required=True)
+        flags.add_alerts(parser)
 
     parser = command(
         commands, "kafka", kafka, "Run Apache Kafka as one node on loopback. Needs Java and Maven."

@@ -46,8 +46,7 @@ def _sections(api: Client, run: dict[str, Any]) -> Iterator[str]:
     facts = [state, step, duration(run["until"] - run["started"]), count(run["restarts"], "restart")]
     yield f"{plain(name)}\n  {plain(', '.join(facts))}"
 
-    # A step still being sampled has only partial numbers.
-    series = api.json(f"{path}/series", {"metric": list(_HEADLINES), "to_step": run["step"]})["series"]
+    series = api.json(f"{path}/series", {"metric": list(_HEADLINES), "finished": True})["series"]
     rows = [[_HEADLINES[name], *_trend(s["steps"], s["values"])] for name, s in series.items() if s["steps"]]
     scores: dict[str, dict[int, Any]] = {}
     for score in api.json(f"{path}/evals")["evals"]:

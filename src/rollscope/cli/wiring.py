@@ -22,6 +22,8 @@ from rollscope.infra.kafka_lag import Lag
 from rollscope.infra.migrate import consumer_group, migrate
 from rollscope.infra.store import Store
 from rollscope.processors import agent
+from rollscope.processors.alerts.config import load as load_alerts
+from rollscope.processors.alerts.watcher import Watcher
 from rollscope.processors.pipeline import Pipeline
 from rollscope.processors.reads.runs import Runs
 from rollscope.processors.telemetry import Telemetry
@@ -103,6 +105,7 @@ async def _start(stack: AsyncExitStack, store: Store, options: Options, parts: P
 
 
 async def _run(store: Store, options: Options, parts: Parts, companion: Companion) -> None:
+    alerts = load_alerts(path) if (path := getattr(options, "alerts", None)) else None
     listener, url = _listen(options.host, options.port)
     stop, loop, main = asyncio.Event(), asyncio.get_running_loop(), asyncio.current_task()
     assert main is not None
@@ -118,14 +121,16 @@ async def _run(store: Store, options: Options, parts: Parts, companion: Companio
             app, log_config=None, lifespan="off", timeout_graceful_shutdown=_DRAIN_SECONDS
         )
         server = _Server(config)
-        serving = asyncio.create_task(server.serve([listener]))
+        tasks = [asyncio.create_task(server.serve([listener]))]
+        if alerts:
+            tasks.append(asyncio.create_task(Watcher(services.runs, alerts, url).run(services.stopping)))
         try:
             await companion(url, stop)
             await stop.wait()
         finally:  # New posts are turned away, and those under way are stored and answered.
             services.stopping.set()
             server.should_exit = True
-            await serving
+            await asyncio.gather(*tasks)
 
 
 async def _announce(url: str, _: asyncio.Event) -> None:

@@ -1,0 +1,1 @@
+"""Sends warnings, criticals and users' own rules to a webhook, each once."""

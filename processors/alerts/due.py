@@ -1,0 +1,109 @@
+"""Which alerts a run calls for."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from rollscope.processors.alerts.config import Rule
+from rollscope.processors.findings.facts import Facts
+from rollscope.processors.findings.words import number, span
+from rollscope.processors.reads.findings import findings
+from rollscope.processors.reads.rolling import rolling
+from rollscope.processors.reads.runs import RunView
+from rollscope.processors.reads.series import Selection, read_points
+from rollscope.processors.reads.summary import summary
+from rollscope.processors.touched import minute_of
+from rollscope.schemas.replies import Alert, Finding
+
+NEWS_SECONDS = 86_400
+"""What happened longer ago than this is history, however late it arrives."""
+_IN_TRANSIT_SECONDS = 60
+
+_FIRST_STORED = """
+SELECT min(first) / 1e9 AS time FROM (
+    SELECT minOrNull(stamp) AS first FROM raw_events WHERE run = {run:String}
+    UNION ALL SELECT minOrNull(stamp) FROM raw_rollouts WHERE run = {run:String}
+)
+"""
+
+
+def _crossings(view: RunView, rule: Rule, metric: str) -> Iterator[Finding]:
+    """One for each stretch of points beyond the threshold."""
+    dataset, cluster = rule.dataset or "", rule.cluster or ""
+    if rule.window:
+        found = rolling(view, rule.window, time.time() - NEWS_SECONDS - 3600, dataset, cluster).series[metric]
+        steps, times, values = None, np.array(found.times), np.array(found.values)
+    else:
+        steps, times, values, _ = read_points(view, [metric], Selection(dataset, cluster, finished=True))[
+            metric
+        ]
+    high = values > (np.inf if rule.above is None else rule.above)
+    beyond = high | (values < (-np.inf if rule.below is None else rule.below))
+    for at in np.flatnonzero(np.diff(beyond.astype(int), prepend=0) > 0).tolist():
+        side, limit = ("above", rule.above) if high[at] else ("below", rule.below)
+        what = " in ".join(filter(None, [metric, dataset, cluster]))
+        when = f"over the last {span(rule.window or 0)}" if steps is None else f"at step {steps[at]}"
+        yield Facts(view.run, 0).finding(
+            "rule",
+            rule.severity,
+            f"{rule.name}: {what} is {number(values[at])} {when}, {side} {limit:g}.",
+            step=None if steps is None else steps[at],
+            time=times[at],
+            subject=f"{rule.name} at minute {minute_of(times[at])}" if steps is None else rule.name,
+            chart={"tab": "off-policy"} if steps is None else {"metric": metric},
+            rule=rule.name,
+            value=values[at],
+            threshold=limit,
+        )
+
+
+def _broken(view: RunView, rule: Rule) -> Iterator[Finding]:
+    if rule.metric is not None:
+        yield from _crossings(view, rule, rule.metric)
+        return
+    run = summary(view)
+    if run.cost.usd is not None and rule.budget_usd is not None and run.cost.usd >= rule.budget_usd:
+        yield Facts(view.run, 0).finding(
+            "budget",
+            rule.severity,
+            f"{rule.name}: the run has cost ${run.cost.usd:,.2f}, and its budget is ${rule.budget_usd:,.2f}.",
+            step=None,
+            time=run.until,
+            subject=f"{rule.name} at {rule.budget_usd:g}",
+            chart={"tab": "cost"},
+            rule=rule.name,
+            value=run.cost.usd,
+            threshold=rule.budget_usd,
+        )
+
+
+def due(view: RunView, rules: Sequence[Rule]) -> list[Alert]:
+    """Only what happened since Rollscope first heard of the run, so never an imported log's history."""
+    now = time.time()
+    if view.heard < now - 2 * NEWS_SECONDS:
+        return []
+    run = summary(view)
+    first_stored = view.store.rows(_FIRST_STORED, run=view.run)[0]["time"] or now
+    watched_from = first_stored - (0 if run.estimated_times else _IN_TRANSIT_SECONDS)
+    if view.heard < watched_from:
+        return []
+    found = [finding for finding in findings(view).findings if finding.severity != "info"]
+    found += [
+        finding for rule in rules if fnmatchcase(view.run, rule.runs) for finding in _broken(view, rule)
+    ]
+    return [
+        Alert(id=_identity(view.run, finding), run=view.run, label=run.label, **finding.model_dump())
+        for finding in found
+        if finding.time >= max(watched_from, now - NEWS_SECONDS)
+    ]
+
+
+def _identity(run: str, finding: Finding) -> str:
+    """A warning that turns critical is news again. A stall that has ended is not."""
+    worse = finding.severity == "critical" and finding.kind != "stall"
+    return hashlib.sha256(
+        repr((run, finding.kind, finding.step, finding.subject, worse)).encode()
+    ).hexdigest()[:32]

@@ -1,0 +1,209 @@
+"""Alerts, against a local receiver that fails and recovers."""
+
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from rollscope.infra.errors import SetupError
+from rollscope.infra.migrate import migrate
+from rollscope.processors.alerts import config, outbox
+from rollscope.processors.alerts.due import due
+from rollscope.processors.alerts.watcher import Watcher
+from rollscope.processors.fold import Folded
+from rollscope.processors.reads.runs import Runs
+from rollscope.processors.writer import write
+from rollscope.schemas.batch import decode
+from tests.support.processes import Server, cli, unique, until
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = self.server.status
+        (self.server.taken if status == 200 else self.server.refused).append(body)
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+
+@pytest.fixture
+def hook(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hook:
+        hook.status, hook.taken, hook.refused = 200, [], []
+
+        def file(more=""):
+            (tmp_path / "alerts.toml").write_text(
+                f'[webhook]\nurl = "http://127.0.0.1:{hook.server_port}/s3cret"\n{more}'
+            )
+            return tmp_path / "alerts.toml"
+
+        hook.file = file
+        threading.Thread(target=hook.serve_forever, args=(0.01,), daemon=True).start()
+        yield hook
+        hook.shutdown()
+
+
+def step(number, ago=0, **metrics):
+    return {"type": "step", "time": time.time() - ago, "step": number, "metrics": metrics}
+
+
+def test_an_alert_outlasts_a_failing_receiver_and_a_restart_and_comes_once(hook, run, tmp_path):
+    with Server("serve", "--data", tmp_path / "data", "--alerts", hook.file()) as server:
+        hook.status = 503
+        server.api.post(run, step(1, grad_norm="NaN"))
+        until(lambda: hook.refused)
+        hook.status = 302
+        until(lambda: len(hook.refused) >= 2)
+        assert "s3cret" not in server.output
+        server.stop()
+        hook.status = 200
+        server.start()
+        until(lambda: hook.taken)
+        server.stop()
+        server.start().api.post(run, step(20, grad_norm="NaN"))
+        until(lambda: len(hook.taken) >= 2)
+
+    assert [(alert["run"], alert["kind"], alert["step"]) for alert in hook.taken] == [
+        (run, "non_finite", n) for n in (1, 20)
+    ]
+    assert hook.taken[0]["id"] == hook.refused[0]["id"]
+    assert hook.taken[0]["link"] == f"{server.url}/runs/{run}?metric=grad_norm"
+
+
+@pytest.fixture
+def own_store(empty_store):
+    migrate(empty_store)
+
+    def post(run, *events):
+        write(
+            empty_store, Folded([decode(json.dumps({"id": unique(), "run": run, "events": events}).encode())])
+        )
+
+    empty_store.post = post
+    return empty_store
+
+
+def test_replicas_that_race_send_each_alert_once(hook, own_store):
+    own_store.post("r", *(step(10 * number, grad_norm="NaN") for number in range(1, 9)))
+    replicas = [Watcher(Runs(own_store), config.load(hook.file()), "") for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        for _ in range(2):
+            list(pool.map(Watcher.look, replicas))
+        list(pool.map(Watcher.deliver, replicas))
+    for replica in replicas:  # What all gave way on, any one now takes.
+        replica.deliver()
+    assert sorted(alert["step"] for alert in hook.taken) == list(range(10, 90, 10))
+
+
+def test_a_dead_replicas_claim_holds_only_for_a_while(hook, own_store):
+    own_store.post("r", step(1, grad_norm="NaN"))
+    watcher = Watcher(Runs(own_store), config.load(hook.file()), "")
+    watcher.look(), watcher.look()
+    [alert] = outbox.Outbox(own_store).waiting()
+    own_store.insert_rows("alert_log", [{"id": alert.id, "replica": "dead", "state": "claimed"}])
+    watcher.deliver()
+    assert hook.taken == []
+    own_store.execute("ALTER TABLE alert_log UPDATE time = time - 61 WHERE true SETTINGS mutations_sync = 1")
+    watcher.deliver()
+    assert len(hook.taken) == 1
+
+
+RULES = """
+[[rule]]
+name = "too stale"
+metric = "lag"
+above = 3
+[[rule]]
+name = "flaky"
+metric = "dynsam/infra_error/seq_rate"
+window = 300
+above = 0.25
+severity = "critical"
+[[rule]]
+name = "budget"
+budget_usd = 100
+[[rule]]
+name = "others only"
+runs = "other-*"
+budget_usd = 1
+"""
+
+
+def run_that_breaks_every_rule(ago):
+    at = {"time": time.time() - ago}
+    steps = [step(number, ago, lag=lag, loss="NaN") for number, lag in enumerate([1, 4, 5, 2, 6], 1)]
+    return [
+        *steps,
+        {"type": "rollout", "step": 6, "group": "p", "error": "x", **at},
+        {"type": "spend", "usd": 100, **at},
+    ]
+
+
+def test_users_rules_alert_once_for_each_crossing(hook, own_store):
+    own_store.post("r", *run_that_breaks_every_rule(ago=0))
+    alerts = due(Runs(own_store).get("r"), config.load(hook.file(RULES)).rules)
+    assert [(alert.severity, alert.text) for alert in alerts if alert.kind != "non_finite"] == [
+        ("warning", "too stale: lag is 4 at step 2, above 3."),
+        ("warning", "too stale: lag is 6 at step 5, above 3."),
+        ("critical", "flaky: dynsam/infra_error/seq_rate is 1 over the last 5 minutes, above 0.25."),
+        ("warning", "budget: the run has cost $100.00, and its budget is $100.00."),
+    ]
+
+
+def test_imported_history_sends_nothing_and_what_follows_it_does(hook, own_store):
+    rules = config.load(hook.file(RULES)).rules[:1]
+    own_store.post("r", *run_that_breaks_every_rule(ago=120))
+    assert due(Runs(own_store).get("r"), config.load(hook.file(RULES)).rules) == []
+    own_store.post("r", step(6, lag=1), step(7, lag=9))
+    assert [alert.step for alert in due(Runs(own_store).get("r"), rules)] == [7]
+
+
+def test_in_slack_a_name_cannot_ping_the_channel(hook, own_store):
+    own_store.post(
+        "r", {"type": "start", "time": time.time(), "label": "<!channel> & co"}, step(1, loss="NaN")
+    )
+    watcher = Watcher(
+        Runs(own_store), config.load(hook.file('format = "slack"\ndashboard = "https://rl.example/"')), ""
+    )
+    watcher.look(), watcher.look(), watcher.deliver()
+    assert [message["text"] for message in hook.taken] == [
+        "[critical] &lt;!channel&gt; &amp; co: loss became NaN or infinite at step 1. <https://rl.example/runs/r?metric=loss|Chart>"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ('metric = "x"', "with above or below"),
+        ('metric = "x"\nabove = "high"', "above: Input should be a valid number"),
+        ('metric = "x"\nabov = 1', "abov: Extra inputs"),
+        ('metric = "x"\nabove = 1\nbelow = 2', "every value would alert"),
+        ('metric = "x"\nabove = 1\nwindow = 60', "x has no rolling value"),
+        ("budget_usd = 5\nabove = 1", "a budget takes no above"),
+        ('budget_usd = 5\n[[rule]]\nname = "mine"\nbudget_usd = 6', "another rule has that name"),
+    ],
+)
+def test_a_bad_rule_is_refused_by_name(hook, rule, cause):
+    with pytest.raises(SetupError, match=f"rule 'mine': .*{cause}"):
+        config.load(hook.file(f'[[rule]]\nname = "mine"\n{rule}'))
+
+
+def test_a_server_with_a_bad_rule_does_not_start(hook, tmp_path):
+    done = cli(
+        "serve",
+        "--data",
+        tmp_path,
+        "--port",
+        0,
+        "--alerts",
+        hook.file('[[rule]]\nname = "mine"'),
+        check=False,
+    )
+    assert (done.returncode, "rule 'mine'" in done.stderr) == (1, True)
