@@ -22,6 +22,8 @@ READS = [
     "/sampler",
     "/rollouts",
     "/export",
+    "/findings",
+    "/tallies?by=worker",
 ]
 
 

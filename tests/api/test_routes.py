@@ -166,3 +166,45 @@ def test_prometheus_metrics_count_what_came_in(server, run):
     assert [after[name] - before.get(name, 0) for name in grown] == [1, 1, 1]
     assert after["rollscope_freshness_seconds"] > 1e9
     assert after['rollscope_consumer_lag{topic="channel"}'] == 0
+
+
+def test_tallies_and_breakdowns_add_up_by_hand(api, run):
+    def rollout(name, dataset, **fields):
+        return {
+            "type": "rollout",
+            "time": 1,
+            "step": 1,
+            "group": "p",
+            "id": name,
+            "dataset": dataset,
+            **fields,
+        }
+
+    def trained(name, version, tokens):
+        return {"id": name, "dataset": "a", "spans": [{"version": version, "tokens": tokens}]}
+
+    api.post(
+        run,
+        rollout("1", "a", passed=True, reward=1),
+        rollout("2", "a", passed=False, reward=0),
+        cluster="east",
+    )
+    api.post(
+        run, rollout("3", "a", error="x"), rollout("4", "a"), rollout("5", "b", passed=True), cluster="west"
+    )
+    consumed = [trained("1", 4, 30), trained("2", 0, 10)]
+    api.post(run, {"type": "trained", "time": 2, "step": 1, "trainer_version": 4, "rollouts": consumed})
+
+    first, second = api.get(f"/runs/{run}/tallies")["tallies"]
+    keys = ("dataset", "rollouts", "errors", "trained", "pass_rate", "reward", "lag")
+    assert [first[key] for key in keys] == ["a", 4, 1, 2, pytest.approx(1 / 3), 0.5, 1]
+    assert [second[key] for key in keys] == ["b", 1, 0, 0, 1, None, None]
+
+    def counts(**query):
+        slices = api.get(f"/runs/{run}/breakdown", metric="funnel/generated/rollouts", **query)["slices"]
+        return {name: found["funnel/generated/rollouts"]["values"] for name, found in slices.items()}
+
+    assert counts() == counts(as_of=1.5) == {"a": [4], "b": [1]}
+    assert counts(by="cluster", dataset="a") == {"east": [2], "west": [2]}
+    api.post(run, {"type": "step", "time": 3, "step": 0})
+    assert counts(finished=True) == {"a": [], "b": []}

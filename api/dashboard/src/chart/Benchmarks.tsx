@@ -1,0 +1,66 @@
+import { type Run, read, useScoped } from "../data/run";
+import type { Score } from "../data/types";
+import { useView } from "../data/view";
+import { plural } from "../format";
+import { Grid, Hint, Section } from "../parts/layout";
+import { category } from "../theme";
+import { Chart } from "./Chart";
+import { type Line, place } from "./lines";
+import type { Settings } from "./settings";
+
+const Z_95 = 1.96;
+
+async function scoresOf(run: Run): Promise<Score[]> {
+  return (await read<{ evals: Score[] }>(run, "/evals")).evals;
+}
+
+function lineOf(run: Run, index: number, scores: Score[], { axis, range }: Settings): Line {
+  const { from_step = 0, to_step = Infinity } = range;
+  const points = scores
+    .filter(({ step }) => step >= from_step && step <= to_step)
+    .map(({ step, time, score, stderr }) => {
+      const value = Number(score);
+      const bar = stderr === null ? {} : { low: value - Z_95 * stderr, high: value + Z_95 * stderr };
+      return { x: place(run, axis, step, time), y: value, value, step, ...bar };
+    });
+  return {
+    label: run.summary.label,
+    colour: category(index),
+    points: points.sort((a, b) => a.x - b.x),
+    style: "dots",
+  };
+}
+
+export function Benchmarks() {
+  const { data } = useScoped("evals", ({ runs }) => Promise.all(runs.map(scoresOf)));
+  const sought = useView().get("benchmark");
+  if (!data) return null;
+  const latest = new Map(
+    [...data, data[0] ?? []].flatMap((scores) => scores.map((score) => [score.benchmark, score])),
+  );
+  if (!latest.size) return <Hint call="run.eval(step, benchmark, score)">Benchmarks</Hint>;
+  return (
+    <Section title="Benchmarks" note="By checkpoint">
+      <Grid>
+        {[...latest].map(([benchmark, { note, problems, stderr }]) => (
+          <Chart
+            key={benchmark}
+            title={benchmark}
+            note={[note, problems && plural(problems, "problem"), stderr !== null && "95% bars"]
+              .filter(Boolean)
+              .join(" · ")}
+            question={benchmark}
+            sought={benchmark === sought}
+            load={async ({ runs }, settings) => {
+              const lines = runs.map(async (run, index) => {
+                const own = (await scoresOf(run)).filter((score) => score.benchmark === benchmark);
+                return lineOf(run, index, own, settings);
+              });
+              return (await Promise.all(lines)).filter((line) => line.points.length);
+            }}
+          />
+        ))}
+      </Grid>
+    </Section>
+  );
+}

@@ -1,0 +1,131 @@
+// One uPlot chart, with a shared crosshair, drag to zoom, and the same by keyboard.
+
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import uPlot from "uplot";
+import { useStore } from "../data/store";
+import { dark } from "../theme";
+import type { Point } from "./lines";
+import { type Drawing, dataOf, optionsOf } from "./options";
+import { type Hover, pointsNear, Tooltip } from "./Tooltip";
+
+interface Props extends Drawing {
+  label: string;
+  onZoom?: (from: number, to: number) => void;
+  onPick?: (point: Point) => void;
+}
+
+const REACH_PIXELS = 8;
+
+function hoverAt(plot: uPlot, left: number): Hover {
+  const x = plot.posToVal(left, "x");
+  const reach = plot.posToVal(left + REACH_PIXELS, "x") - x;
+  return { x, reach, left: left + plot.over.offsetLeft, flipped: left > plot.over.clientWidth / 2 };
+}
+
+export function Plot(props: Props) {
+  const holder = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot | null>(null);
+  const latest = useRef(props);
+  latest.current = props;
+  const [hover, setHover] = useState<Hover | null>(null);
+  const structure = props.lines.map(({ colour, style, points }) => [
+    colour,
+    style,
+    Math.min(points.length, 61),
+  ]);
+  const shape = JSON.stringify([structure, props.axis, props.unit, props.log, useStore(dark)]);
+
+  // A plot is made anew only when its shape changes.
+  useLayoutEffect(() => {
+    const element = holder.current as HTMLDivElement;
+    const size = () => ({ width: element.clientWidth, height: element.clientHeight });
+    const options = optionsOf(() => latest.current);
+    let pressedAt = 0;
+    const zoom = (self: uPlot) => {
+      const { left, width } = self.select;
+      if (width > REACH_PIXELS && element.matches(":hover")) {
+        latest.current.onZoom?.(self.posToVal(left, "x"), self.posToVal(left + width, "x"));
+      }
+      self.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+    };
+    const chart = new uPlot(
+      {
+        ...options,
+        ...size(),
+        cursor: {
+          y: false,
+          points: { show: false },
+          drag: { x: Boolean(latest.current.onZoom), y: false, setScale: false },
+          sync: {
+            key: latest.current.axis,
+            filters: { pub: (kind) => kind === "mousemove" || kind === "mouseleave" },
+          },
+        },
+        hooks: { ...options.hooks, setSelect: [zoom] },
+      },
+      dataOf(latest.current),
+      element,
+    );
+    const under = (event: MouseEvent) =>
+      hoverAt(chart, event.clientX - chart.over.getBoundingClientRect().left);
+    chart.over.addEventListener("pointermove", (event) => setHover(under(event)));
+    chart.over.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && setHover(null));
+    chart.over.addEventListener("pointerdown", (event) => {
+      pressedAt = event.clientX;
+      setHover(under(event));
+    });
+    chart.over.addEventListener("pointerup", (event) => {
+      const point = pointsNear(latest.current, under(event))[0]?.[1];
+      // A finger has no hover, so a tap only reads the values.
+      const clicked =
+        event.pointerType === "mouse" && !event.button && Math.abs(event.clientX - pressedAt) < 4;
+      if (point && clicked) latest.current.onPick?.(point);
+    });
+    const observer = new ResizeObserver(() => element.clientWidth !== chart.width && chart.setSize(size()));
+    observer.observe(element);
+    plot.current = chart;
+    return () => {
+      observer.disconnect();
+      chart.destroy();
+    };
+  }, [shape]);
+
+  useLayoutEffect(() => plot.current?.setData(dataOf(props)), [props]);
+
+  function onKeyDown(event: KeyboardEvent) {
+    const chart = plot.current as uPlot;
+    const xs = chart.data[0];
+    const here = hover ? chart.valToIdx(hover.x) : xs.length;
+    const moves: Record<string, number> = {
+      ArrowLeft: here - 1,
+      ArrowRight: here + 1,
+      Home: 0,
+      End: xs.length,
+    };
+    const target = moves[event.key];
+    if (target !== undefined) {
+      event.preventDefault();
+      const left = chart.valToPos(xs[Math.max(0, Math.min(target, xs.length - 1))] ?? 0, "x");
+      chart.setCursor({ left, top: 1 });
+      setHover(hoverAt(chart, left));
+    } else if (event.key === "Enter" && hover) {
+      const point = pointsNear(props, hover)[0]?.[1];
+      if (point) props.onPick?.(point);
+    }
+  }
+
+  return (
+    <div
+      class={`plot${props.onPick ? " pickable" : ""}`}
+      role="application"
+      // biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys read its points
+      tabIndex={0}
+      aria-label={`${props.label}. The arrow keys read its points${props.onPick ? ", and Enter opens one" : ""}.`}
+      onKeyDown={onKeyDown}
+      onBlur={() => setHover(null)}
+    >
+      <div class="canvas" ref={holder} />
+      {hover && <Tooltip drawing={props} hover={hover} />}
+    </div>
+  );
+}

@@ -1,0 +1,72 @@
+// What is painted around the lines: marks for events, ranges, error bars, and values that cannot be plotted.
+
+import uPlot from "uplot";
+import { css } from "../theme";
+import type { Line, Mark } from "./lines";
+
+export const GLYPHS = { restart: "▼", dataset: "◆", notice: "●" };
+
+export function plottable(value: number | undefined, log: boolean): value is number {
+  return value !== undefined && Number.isFinite(value) && (!log || value > 0);
+}
+
+function painting(plot: uPlot, paint: (context: CanvasRenderingContext2D, pixel: number) => void): void {
+  plot.ctx.save();
+  plot.ctx.textAlign = "center";
+  plot.ctx.textBaseline = "middle";
+  paint(plot.ctx, uPlot.pxRatio);
+  plot.ctx.restore();
+}
+
+function vertical(context: CanvasRenderingContext2D, x: number, from: number, to: number): void {
+  context.beginPath();
+  context.moveTo(x, from);
+  context.lineTo(x, to);
+  context.stroke();
+}
+
+export function paintMarks(plot: uPlot, marks: Mark[]): void {
+  const { left, top, width, height } = plot.bbox;
+  painting(plot, (context, pixel) => {
+    context.font = `${9 * pixel}px sans-serif`;
+    context.lineWidth = pixel;
+    context.setLineDash([2 * pixel, 3 * pixel]);
+    for (const mark of marks) {
+      const x = Math.round(plot.valToPos(mark.x, "x", true)) + 0.5;
+      if (x < left || x > left + width + 1) continue;
+      context.fillStyle = context.strokeStyle = css(mark.kind);
+      context.globalAlpha = 0.5;
+      vertical(context, x, top, top + height);
+      context.globalAlpha = 1;
+      context.fillText(GLYPHS[mark.kind], x, top - 6 * pixel);
+    }
+  });
+}
+
+export function paintDetails(plot: uPlot, lines: Line[], log: boolean): void {
+  const { top, height } = plot.bbox;
+  const alarm = css("critical");
+  painting(plot, (context, pixel) => {
+    context.font = `bold ${14 * pixel}px sans-serif`;
+    for (const line of lines) {
+      context.strokeStyle = line.colour;
+      context.lineWidth = (line.style === "dots" ? 1.5 : 1) * pixel;
+      for (const { x, y, low, high } of line.points) {
+        const across = plot.valToPos(x, "x", true);
+        if (plottable(high, log) && low !== undefined && low < high) {
+          const bottom = plottable(low, log) ? plot.valToPos(low, "y", true) : top + height;
+          context.globalAlpha = 0.45;
+          vertical(context, across, bottom, plot.valToPos(high, "y", true));
+        }
+        // A cross for NaN or infinity; on a log scale, a tick at the foot for what is not positive.
+        context.globalAlpha = line.style === "superseded" ? 0.4 : 1;
+        if (!Number.isFinite(y) || high === Infinity || low === -Infinity) {
+          context.fillStyle = alarm;
+          context.fillText("×", across, top + 7 * pixel);
+        } else if (!plottable(y, log)) {
+          vertical(context, across, top + height - 4 * pixel, top + height);
+        }
+      }
+    }
+  });
+}

@@ -1,0 +1,85 @@
+// The live stream: every run's summary, and a count of its changes that tells readers to read again.
+
+import { useEffect, useState } from "preact/hooks";
+import { Store } from "./store";
+import type { Summary } from "./types";
+
+export interface Live {
+  status: "connecting" | "live" | "disconnected";
+  runs: ReadonlyMap<string, Summary>;
+  changes: ReadonlyMap<string, number>;
+}
+
+const PUBLISH_MS = 1000;
+const SILENCE_MS = 25_000; // The server speaks every ten seconds.
+
+export const live = new Store<Live>({ status: "connecting", runs: new Map(), changes: new Map() });
+
+const runs = new Map<string, Summary>();
+const changes = new Map<string, number>();
+let source: EventSource | undefined;
+let clockAhead = 0;
+let published = 0;
+let publishing: number | undefined;
+let watchdog: number | undefined;
+
+/** By the server's clock, so that a viewer's own cannot distort a cost. */
+export function now(): number {
+  return Date.now() / 1000 + clockAhead;
+}
+
+export function useNow(ticking: boolean): number {
+  const [, tick] = useState(0);
+  useEffect(() => {
+    const timer = ticking ? setInterval(() => tick(Date.now()), 250) : undefined;
+    return () => clearInterval(timer);
+  }, [ticking]);
+  return now();
+}
+
+function publish(status: Live["status"]): void {
+  clearTimeout(publishing);
+  publishing = undefined;
+  published = Date.now();
+  live.set({ status, runs: new Map(runs), changes: new Map(changes) });
+}
+
+function expectWord(withinMs: number): void {
+  clearTimeout(watchdog);
+  watchdog = setTimeout(() => {
+    publish("disconnected");
+    connect();
+  }, withinMs);
+}
+
+export function connect(): void {
+  source?.close();
+  clearTimeout(watchdog);
+  // A browser allows six connections to a host, so a tab that nobody is looking at gives its one up.
+  if (document.hidden && live.value.status !== "connecting") return;
+  source = new EventSource("/api/v1/stream");
+  expectWord(SILENCE_MS);
+  source.addEventListener("run", (event) => {
+    const summary: Summary = JSON.parse(event.data);
+    runs.set(summary.run, summary);
+    changes.set(summary.run, (changes.get(summary.run) ?? 0) + 1);
+    if (live.value.status === "live") {
+      publishing ??= setTimeout(() => publish("live"), published + PUBLISH_MS - Date.now());
+    }
+  });
+  let first = true;
+  source.addEventListener("clock", (event) => {
+    clockAhead = JSON.parse(event.data).time - Date.now() / 1000;
+    expectWord(SILENCE_MS);
+    if (first) publish("live"); // It follows the first round of summaries.
+    first = false;
+    if (document.hidden) connect();
+  });
+  source.addEventListener("error", () => {
+    source?.close();
+    publish("disconnected");
+    expectWord(1000 + Math.random() * 1000);
+  });
+}
+
+document.addEventListener("visibilitychange", connect);

@@ -1,0 +1,73 @@
+// The open run and those overlaid on it, for everything on its page to read.
+
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import { get, type Query } from "./api";
+import { type Loaded, useLoad } from "./load";
+import type { MetricInfo, MetricList, Moment, Source, Summary } from "./types";
+
+export interface Run {
+  id: string;
+  summary: Summary;
+  metrics: ReadonlyMap<string, MetricInfo>;
+  roles: Record<string, Source>;
+  timeline: Moment[];
+  /** The time to answer from; undefined for the latest. */
+  asOf: number | undefined;
+}
+
+export interface Scope {
+  run: Run;
+  /** The open run first. */
+  runs: Run[];
+  freshness: string;
+}
+
+export const ScopeContext = createContext<Scope>(null as never);
+
+export function useScope(): Scope {
+  return useContext(ScopeContext);
+}
+
+export async function loadRun(summary: Summary, asOf: number | undefined): Promise<Run> {
+  const path = `/runs/${summary.run}`;
+  const [then, list, { timeline }] = await Promise.all([
+    asOf === undefined ? summary : get<Summary>(path, { as_of: asOf }),
+    get<MetricList>(`${path}/metrics`, { as_of: asOf }),
+    get<{ timeline: Moment[] }>(`${path}/timeline`, { as_of: asOf }),
+  ]);
+  const metrics = new Map(list.metrics.map((metric) => [metric.name, metric]));
+  return { id: summary.run, summary: then, metrics, roles: list.roles, timeline, asOf };
+}
+
+export function read<T>(run: Run, path: string, query: Query = {}): Promise<T> {
+  return get(`/runs/${run.id}${path}`, { ...query, as_of: run.asOf });
+}
+
+/** Loads something about the runs in scope, and keeps it up to date. */
+export function useScoped<T>(question: unknown, load: (scope: Scope) => Promise<T>): Loaded<T> {
+  const scope = useScope();
+  const whole = question === null ? null : [question, scope.runs.map((run) => [run.id, run.asOf])];
+  return useLoad(whole, scope.freshness, () => load(scope));
+}
+
+export function useRead<T>(path: string | null, query: Query = {}): Loaded<T> {
+  return useScoped(path && [path, query], ({ run }) => read<T>(run, path ?? "", query));
+}
+
+/** A metric's name, or `@role` for whichever metric plays that role in each run. */
+export type Ref = string;
+
+export function resolve(run: Run, ref: Ref): MetricInfo | undefined {
+  return (
+    run.metrics.get(ref) ??
+    (ref[0] === "@" ? run.metrics.get(run.roles[ref.slice(1)]?.metric ?? "") : undefined)
+  );
+}
+
+export function namesLike(run: Run, pattern: RegExp): [name: string, captured: string][] {
+  return [...run.metrics.keys()].flatMap((name) => {
+    const found = pattern.exec(name);
+    return found ? [[name, found[1] ?? ""] as [string, string]] : [];
+  });
+}

@@ -1,0 +1,53 @@
+import type { Query } from "./api";
+import { type Ref, type Run, read, resolve, useScoped } from "./run";
+import type { Series } from "./types";
+
+type SeriesSet = Record<string, Series>;
+
+export const EMPTY: Series = { steps: [], times: [], values: [] };
+const NAMES_PER_REQUEST = 60;
+
+const gathering = new Map<string, { names: Set<string>; reply: Promise<SeriesSet> }>();
+
+/** Every chart asks for its own series; those asked for together travel in one request. */
+export async function loadSeries(run: Run, ref: Ref, query: Query = {}): Promise<Series> {
+  const name = resolve(run, ref)?.name;
+  if (name === undefined) return EMPTY;
+  const key = JSON.stringify([run.id, run.asOf, query]);
+  let batch = gathering.get(key);
+  if (!batch || batch.names.size >= NAMES_PER_REQUEST) {
+    const names = new Set<string>();
+    const reply = new Promise((done) => setTimeout(done, 4)).then(async () => {
+      if (gathering.get(key)?.names === names) gathering.delete(key);
+      const wanted = { finished: true, ...query, metric: [...names] };
+      return (await read<{ series: SeriesSet }>(run, "/series", wanted)).series;
+    });
+    batch = { names, reply };
+    gathering.set(key, batch);
+  }
+  batch.names.add(name);
+  return (await batch.reply)[name] ?? EMPTY;
+}
+
+/** Every kept point of some metrics of the open run, by the reference asked for. */
+export function useWhole(refs: Ref[]): ((ref: Ref) => Series) | undefined {
+  const { data } = useScoped(refs, async ({ run }) => {
+    return new Map(await Promise.all(refs.map(async (ref) => [ref, await loadSeries(run, ref)] as const)));
+  });
+  return data && ((ref) => data.get(ref) ?? EMPTY);
+}
+
+export function last(series: Series | undefined): number | undefined {
+  return series?.values.length ? Number(series.values.at(-1)) : undefined;
+}
+
+export function sum(series: Series | undefined): number | undefined {
+  return series?.values.length
+    ? series.values.reduce<number>((total, value) => total + Number(value), 0)
+    : undefined;
+}
+
+export function at(series: Series | undefined, step: number | null | undefined): number | undefined {
+  const value = series?.values[series.steps.indexOf(step ?? -1)];
+  return value === undefined ? undefined : Number(value);
+}

@@ -1,0 +1,137 @@
+import { DRILL } from "../chart/Chart";
+import { SlicedChart } from "../chart/MetricChart";
+import { useRead, useScope } from "../data/run";
+import { at } from "../data/series";
+import type { DatasetInfo, Series, Slices } from "../data/types";
+import { withView } from "../data/view";
+import { NONE, show } from "../format";
+import { MomentItem } from "../parts/Feed";
+import { Grid, Hint, Problem, Section, Tile } from "../parts/layout";
+import { KL } from "../parts/pins";
+import { category } from "../theme";
+import { MarksKey } from "./Overview";
+
+const [GENERATED, TRAINED] = ["funnel/generated/rollouts", "funnel/trained/rollouts"];
+const BINS = [0, 1, 2, 3, 4, 5, 6, 7, 8].map((bin) => `dynsam/passrate/hist9_ratio/${bin}`);
+const FIGURES = [
+  ["avg@n", "dynsam/avg@n", "share"],
+  ["Errors", "dynsam/infra_error/seq_rate", "share"],
+  ["Staleness", "partial/avg_staleness", "steps"],
+  ["KL", KL, "nats"],
+] as const;
+
+function Histogram({ shares, colour }: { shares: number[]; colour: string }) {
+  const labels = shares.map((share, bin) => {
+    const range = `${Math.round((100 * (bin - 1)) / 7)}–${Math.round((100 * bin) / 7)}% pass`;
+    return `${bin === 0 ? "all fail" : bin === 8 ? "all pass" : range}: ${show(share, "share")} of groups`;
+  });
+  return (
+    <div class="histogram" role="img" aria-label={`Groups by pass rate. ${labels.join("; ")}`}>
+      <div>
+        {shares.map((share, bin) => (
+          <span key={bin} title={labels[bin]}>
+            <i style={{ height: `${(100 * share) / Math.max(...shares)}%`, background: colour }} />
+          </span>
+        ))}
+      </div>
+      <small>
+        <span>all fail {show(shares[0], "share")}</span>
+        <span>groups by pass rate</span>
+        <span>all pass {show(shares[8], "share")}</span>
+      </small>
+    </div>
+  );
+}
+
+interface CardProps {
+  info: DatasetInfo;
+  slices: Slices;
+  counted: string;
+}
+
+function DatasetCard({ info, slices, counted }: CardProps) {
+  const names = Object.keys(slices);
+  const own: Record<string, Series> = names.includes(info.name) ? (slices[info.name] ?? {}) : {};
+  const colour = category(Math.max(names.indexOf(info.name), 0));
+  const lastOf = (each: Record<string, Series>) =>
+    each[GENERATED]?.steps.at(-1) ?? each[TRAINED]?.steps.at(-1);
+  // Those in the mix are all shown at one step, so that their shares add up.
+  const latest = Math.max(...Object.values(slices).flatMap((each) => lastOf(each) ?? []));
+  const step = info.active && lastOf(own) !== undefined ? latest : lastOf(own);
+  const everyone = Object.values(slices).reduce((total, each) => total + (at(each[counted], step) ?? 0), 0);
+  const shares = BINS.flatMap((bin) => at(own[bin], step) ?? []);
+  return (
+    <article class="card panel dataset" aria-label={info.name}>
+      <h3>
+        <i class="swatch" style={{ background: colour }} /> {info.name}
+        {!info.active && <span class="pill">removed</span>}
+        {info.active && info.weight !== null && <small> weight {info.weight}</small>}
+      </h3>
+      <p class={info.description ? "" : "muted"}>{info.description ?? "No description yet."}</p>
+      {step !== undefined && (
+        <>
+          <dl class="tiles small">
+            <Tile
+              label="Share"
+              value={everyone ? show((at(own[counted], step) ?? 0) / everyone, "share") : NONE}
+            />
+            {FIGURES.map(([label, name, unit]) => (
+              <Tile
+                key={name}
+                label={label}
+                value={
+                  <a href={withView({ metric: name, dataset: info.name })}>
+                    {show(at(own[name], step), unit)}
+                  </a>
+                }
+              />
+            ))}
+          </dl>
+          {shares.length > 0 && <Histogram shares={shares} colour={colour} />}
+          <small>
+            At step {step} ·{" "}
+            <a href={withView({ ...DRILL, tab: "rollouts", step, dataset: info.name })}>its rollouts</a>
+          </small>
+        </>
+      )}
+      {info.history.length > 0 && (
+        <ol class="feed">
+          {info.history.toReversed().map((moment, index) => (
+            <MomentItem key={index} moment={moment} />
+          ))}
+        </ol>
+      )}
+    </article>
+  );
+}
+
+export function Datasets() {
+  const counted = useScope().run.metrics.get(TRAINED)?.computed ? TRAINED : GENERATED;
+  const { data, error } = useRead<{ datasets: DatasetInfo[] }>("/datasets");
+  const metric = [GENERATED, TRAINED, ...FIGURES.map(([, name]) => name), ...BINS];
+  const slices = useRead<{ slices: Slices }>("/breakdown", { metric, finished: true }).data?.slices;
+  if (!data || !slices) return <Problem error={error} />;
+  if (!data.datasets.length) {
+    return <Hint call="run.dataset(name, description=…) or run.rollout(…, dataset=name)">Datasets</Hint>;
+  }
+  return (
+    <>
+      <Section title="The mix" note={`Share is of rollouts ${counted.split("/")[1]}`}>
+        <Grid wide={data.datasets.length < 3}>
+          {data.datasets.map((info) => (
+            <DatasetCard key={info.name} info={info} slices={slices} counted={counted} />
+          ))}
+        </Grid>
+      </Section>
+      {Object.keys(slices).length > 0 && (
+        <Section title="By step" note={<MarksKey />}>
+          <Grid wide>
+            {FIGURES.map(([label, name]) => (
+              <SlicedChart key={name} title={`${label} by dataset`} metric={name} by="dataset" />
+            ))}
+          </Grid>
+        </Section>
+      )}
+    </>
+  );
+}

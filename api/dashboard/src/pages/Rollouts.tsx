@@ -1,0 +1,228 @@
+// One step, from its datasets, workers and groups down to single rollouts.
+
+import type { Query } from "../data/api";
+import { useRead, useScope } from "../data/run";
+import type { Rollout, Tally } from "../data/types";
+import { adjust, numberIn, useView, withView } from "../data/view";
+import { count, show } from "../format";
+import { Choice, Hint, Problem, Section } from "../parts/layout";
+import { Siblings, Verdict } from "../parts/Siblings";
+import { type Column, type Sorting, Table } from "../parts/Table";
+
+const PAGE = 50;
+const LEVELS: [string, string][] = [
+  ["dataset", "Datasets"],
+  ["worker", "Workers"],
+  ["group", "Groups"],
+  ["rollout", "Rollouts"],
+];
+const OUTCOMES: Record<string, Query> = {
+  passed: { passed: true, errored: "false" },
+  failed: { passed: "false", errored: "false" },
+  errored: { errored: true },
+};
+const NARROWINGS = ["dataset", "cluster", "worker", "group"];
+const BOUNDS = [
+  ["reward", "Reward ≥", "min_reward"],
+  ["max_reward", "Reward ≤", "max_reward"],
+  ["lag", "Lag ≥", "min_lag"],
+  ["kl", "KL ≥", "min_kl"],
+] as const;
+const FRESH = { sort: null, desc: null, page: null };
+
+function deeper(tally: Tally): string {
+  const { dataset, cluster, worker, group } = tally;
+  const narrowed = Object.entries({ dataset, cluster, worker, group }).filter(([, value]) => value !== null);
+  return withView({ ...FRESH, ...Object.fromEntries(narrowed), by: group === null ? "group" : "rollout" });
+}
+
+function tallyColumns(level: string): Column<Tally>[] {
+  const name = (t: Tally) => <a href={deeper(t)}>{t.group ?? t.worker ?? t.dataset}</a>;
+  const within = { worker: "cluster", group: "dataset" }[level] as "cluster" | "dataset" | undefined;
+  return [
+    { title: level, text: true, sort: "name", cell: name },
+    ...(within ? [{ title: within, text: true, cell: (t: Tally) => t[within] }] : []),
+    { title: "Rollouts", sort: "rollouts", cell: (t) => count(t.rollouts) },
+    { title: "Trained", cell: (t) => count(t.trained) },
+    { title: "Errors", sort: "errors", cell: (t) => count(t.errors) },
+    { title: "Passed", sort: "pass_rate", cell: (t) => show(t.pass_rate, "share") },
+    { title: "Reward", sort: "reward", cell: (t) => show(t.reward) },
+    { title: "Lag", sort: "lag", cell: (t) => show(t.lag) },
+    { title: "KL", sort: "kl", cell: (t) => show(t.kl) },
+  ];
+}
+
+function rolloutColumns(step: number | null): Column<Rollout>[] {
+  return [
+    {
+      title: "Rollout",
+      text: true,
+      sort: "time",
+      cell: (r) => <a href={withView({ step, rollout: r.key })}>{r.id ?? r.key}</a>,
+    },
+    { title: "Group", text: true, cell: (r) => r.group },
+    { title: "Dataset", text: true, cell: (r) => r.dataset },
+    { title: "Worker", text: true, cell: (r) => r.worker },
+    { title: "Outcome", text: true, cell: (r) => <Verdict rollout={r} /> },
+    { title: "Error", text: true, sort: "error", cell: (r) => r.error?.slice(0, 80) },
+    { title: "Reward", sort: "reward", cell: (r) => show(r.reward) },
+    { title: "Tokens", sort: "tokens", cell: (r) => count(r.response_tokens) },
+    { title: "Lag", sort: "lag", cell: (r) => show(r.lag) },
+    { title: "KL", sort: "kl", cell: (r) => show(r.kl) },
+  ];
+}
+
+function Filters({ step }: { step: number | null }) {
+  const view = useView();
+  const { summary } = useScope().run;
+  const number = (name: string, label: string, value: string | number, more: object) => (
+    <label key={name}>
+      {label}
+      <input
+        type="number"
+        key={value}
+        defaultValue={value}
+        onChange={(event) => adjust({ [name]: event.currentTarget.value || null, page: null })}
+        {...more}
+      />
+    </label>
+  );
+  return (
+    <div class="controls">
+      <a
+        class="button"
+        href={withView({ step: Math.max((step ?? 0) - 1, 0), page: null })}
+        aria-label="Previous step"
+      >
+        ←
+      </a>
+      {number("step", "Step", view.get("step") ?? "", { min: 0, placeholder: step })}
+      <a class="button" href={withView({ step: (step ?? 0) + 1, page: null })} aria-label="Next step">
+        →
+      </a>
+      <select
+        aria-label="Outcome"
+        value={view.get("only") ?? ""}
+        onChange={(e) => adjust({ only: e.currentTarget.value || null, page: null })}
+      >
+        <option value="">Any outcome</option>
+        {Object.keys(OUTCOMES).map((outcome) => (
+          <option key={outcome} value={outcome}>
+            Only {outcome}
+          </option>
+        ))}
+      </select>
+      {BOUNDS.map(([name, label]) => number(name, label, view.get(name) ?? "", { step: "any" }))}
+      {summary.restarts > 0 && (
+        <button
+          type="button"
+          aria-pressed={view.has("old")}
+          onClick={() => adjust({ old: view.has("old") ? null : 1, page: null })}
+        >
+          Superseded
+        </button>
+      )}
+      {NARROWINGS.filter((name) => view.has(name)).map((name) => (
+        <a
+          key={name}
+          class="button active"
+          href={withView({ [name]: null, page: null })}
+          title={`Show every ${name}`}
+        >
+          {view.get(name)} ×
+        </a>
+      ))}
+    </div>
+  );
+}
+
+function Pager({ page, total }: { page: number; total: number }) {
+  return (
+    <p class="foot">
+      {page > 0 && <a href={withView({ page: page - 1 || null })}>← Previous</a>}
+      <span class="muted">
+        {total
+          ? `${count(page * PAGE + 1)}–${count(Math.min((page + 1) * PAGE, total))} of ${count(total)}`
+          : "No rollouts match."}
+      </span>
+      {(page + 1) * PAGE < total && <a href={withView({ page: page + 1 })}>Next →</a>}
+    </p>
+  );
+}
+
+function Level({ level }: { level: string }) {
+  const view = useView();
+  const { summary } = useScope().run;
+  const page = Math.floor(numberIn(view, "page") ?? 0);
+  const single = level === "rollout";
+  const sorting: Sorting = {
+    by: view.get("sort") ?? (single ? "time" : "name"),
+    descending: view.has("desc"),
+    change: (sort, descending) => adjust({ sort, desc: descending ? 1 : null, page: null }),
+  };
+  const where = { step: view.get("step") ?? summary.step, superseded: view.has("old") };
+  const query = {
+    ...where,
+    ...Object.fromEntries(NARROWINGS.map((name) => [name, view.get(name)])),
+    ...Object.fromEntries(BOUNDS.map(([name, , parameter]) => [parameter, view.get(name)])),
+    ...OUTCOMES[view.get("only") ?? ""],
+    ...{
+      by: !single && level,
+      sort: sorting.by,
+      descending: sorting.descending,
+      limit: PAGE,
+      offset: page * PAGE,
+    },
+  };
+  type Reply = { step: number | null; total: number; rollouts?: Rollout[]; tallies?: Tally[] };
+  const { data, error, pending } = useRead<Reply>(single ? "/rollouts" : "/tallies", query);
+  const step = data?.step ?? null;
+  const unfinished = step !== null && step > (summary.step ?? Infinity) && !where.superseded;
+  const rollout = view.get("rollout");
+  return (
+    <Section
+      title={step === null ? "Rollouts" : `Step ${step}`}
+      note={
+        unfinished
+          ? "Still being sampled"
+          : "Rollouts sampled for this step. Lag and KL are of those trained on."
+      }
+      actions={<Choice label="List" name="by" options={LEVELS} also={FRESH} />}
+    >
+      <Filters step={step} />
+      <Problem error={error} />
+      {data && (
+        <div class="card panel">
+          {single ? (
+            <Table
+              label="Rollouts"
+              columns={rolloutColumns(step)}
+              rows={data.rollouts ?? []}
+              sorting={sorting}
+              busy={pending}
+            />
+          ) : (
+            <Table
+              label={`By ${level}`}
+              columns={tallyColumns(level)}
+              rows={data.tallies ?? []}
+              sorting={sorting}
+              busy={pending}
+            />
+          )}
+          <Pager page={page} total={data.total} />
+        </div>
+      )}
+      {rollout && <Siblings rollout={rollout} where={where} />}
+    </Section>
+  );
+}
+
+export function Rollouts() {
+  const given = useView().get("by");
+  const level = LEVELS.find(([name]) => name === given)?.[0] ?? "dataset";
+  if (!useScope().run.metrics.get("funnel/generated/rollouts")?.computed) {
+    return <Hint call="run.rollout(step, group, reward=…, passed=…, text=…)">Rollouts</Hint>;
+  }
+  return <Level key={level} level={level} />;
+}

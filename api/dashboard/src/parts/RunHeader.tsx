@@ -1,0 +1,142 @@
+// A run at a glance.
+
+import { live, useNow } from "../data/live";
+import { resolve, useRead, useScope } from "../data/run";
+import { last, sum, useWhole } from "../data/series";
+import { useStore } from "../data/store";
+import type { SamplerState, Summary } from "../data/types";
+import { count, duration, NONE, plural, show, usd, when } from "../format";
+import { Bar, Tile } from "./layout";
+
+export function State({ summary }: { summary: Summary }) {
+  return <span class={`pill ${summary.state}`}>{summary.state}</span>;
+}
+
+/** The time up to which a run's clock has run. It moves on between events only while they can arrive. */
+export function useUntil(summary: Summary, replaying = false): number {
+  const connected = useStore(live).status === "live";
+  const ticking = connected && !replaying && (summary.state === "running" || summary.state === "crashed");
+  const now = useNow(ticking);
+  return ticking ? Math.max(now, summary.until) : summary.until;
+}
+
+export function costAt({ cost, until }: Summary, time: number): number | null {
+  return cost.usd === null ? null : cost.usd + ((cost.usd_per_hour ?? 0) * (time - until)) / 3600;
+}
+
+function StepTile({ summary, until }: { summary: Summary; until: number }) {
+  const sampler = useRead<SamplerState>("/sampler").data;
+  const progress = Object.values(sampler?.datasets ?? {});
+  const accepted = progress.reduce((total, each) => total + (each.accepted ?? 0), 0);
+  const target = progress.reduce((total, each) => total + (each.target ?? 0), 0);
+  const next = (summary.step ?? 0) + 1;
+  const active = summary.state === "running";
+  return (
+    <Tile label="Step" value={count(summary.step)}>
+      {active && target && sampler?.step === next ? (
+        <>
+          <Bar share={accepted / target} /> {count(accepted)} of {count(target)} groups
+        </>
+      ) : active ? (
+        `${duration(Math.max(Math.floor(until - (summary.step_time ?? summary.started)), 0))} into the next`
+      ) : (
+        summary.step_time !== null && when(summary.step_time)
+      )}
+    </Tile>
+  );
+}
+
+const TOTALS = [
+  ["Tokens", ["funnel/trained/tokens", "trained on"], ["perf/total_num_tokens", "processed"]],
+  ["Samples", ["funnel/trained/rollouts", "trained on"], ["funnel/generated/rollouts", "generated"]],
+] as const;
+
+function MetricTiles() {
+  const { run } = useScope();
+  const [label, ref] = run.metrics.has("dynsam/avg@n") ? ["avg@n", "dynsam/avg@n"] : ["Reward", "@reward"];
+  const totals = TOTALS.flatMap(([title, ...choices]) => {
+    const found = choices.find(([name]) => run.metrics.has(name));
+    return found ? [{ title, name: found[0], what: found[1] }] : [];
+  });
+  const series = useWhole([ref, ...totals.map(({ name }) => name)]);
+  const info = resolve(run, ref);
+  const score = series?.(ref);
+  const change =
+    score && score.values.length > 1 ? Number(last(score)) - Number(score.values[0]) : Number.NaN;
+  const size =
+    info?.unit === "share" ? `${(Math.abs(change) * 100).toFixed(1)} points` : show(Math.abs(change));
+  return (
+    <>
+      {info && (
+        <Tile label={label} value={show(last(score), info.unit)}>
+          {Number.isFinite(change) && (
+            <>
+              <span class={change < 0 ? "down" : "up"}>{`${change < 0 ? "▼" : "▲"} ${size}`}</span> since step{" "}
+              {score?.steps[0]}
+            </>
+          )}
+        </Tile>
+      )}
+      {totals.map(({ title, name, what }) => (
+        <Tile key={title} label={title} value={series ? show(sum(series(name))) : NONE}>
+          {what}
+        </Tile>
+      ))}
+    </>
+  );
+}
+
+function ClockTiles({ summary, replaying }: { summary: Summary; replaying: boolean }) {
+  const until = useUntil(summary, replaying);
+  const about = summary.estimated_times ? "≈ " : "";
+  const { usd: total, usd_per_hour: rate, lost_usd: lost } = summary.cost;
+  return (
+    <>
+      <StepTile summary={summary} until={until} />
+      <Tile label="Elapsed" value={about + duration(Math.max(Math.floor(until - summary.started), 0))}>
+        {plural(summary.restarts, "restart")}
+      </Tile>
+      {total !== null && (
+        <Tile label="Cost" value={about + usd(costAt(summary, until))}>
+          {rate ? `${show(rate, "USD")} an hour` : lost ? `${show(lost, "USD")} lost to restarts` : ""}
+        </Tile>
+      )}
+    </>
+  );
+}
+
+function troubles({ delivery, state, reason, last_heard, estimated_times }: Summary): string[] {
+  const { dropped, dropped_texts, refused, clock_offset } = delivery;
+  return [
+    state === "crashed" && `The trainer crashed: ${reason}`,
+    state === "silent" &&
+      `Nothing heard since ${when(last_heard)}${reason ? `, after a crash: ${reason}` : "."}`,
+    dropped > 0 && `Senders dropped ${plural(dropped, "event")}, so some numbers cover only part of the run.`,
+    refused > 0 && `Batches refused and set aside: ${count(refused)}. Run rollscope doctor on the senders.`,
+    dropped_texts > 0 && `${plural(dropped_texts, "rollout")} arrived without the full text.`,
+    clock_offset !== null && `A sender's clock is ${duration(Math.abs(clock_offset))} off the server's.`,
+    estimated_times && "This run's log has no clock, so its times and costs are estimates.",
+  ].filter((text) => typeof text === "string");
+}
+
+export function RunHeader() {
+  const { summary, asOf } = useScope().run;
+  return (
+    <header class="run-header">
+      <div class="title">
+        <h1>{summary.label}</h1>
+        <State summary={summary} />
+        {summary.label !== summary.run && <code class="muted">{summary.run}</code>}
+      </div>
+      {troubles(summary).map((text) => (
+        <p class="banner" key={text}>
+          {text}
+        </p>
+      ))}
+      <dl class="tiles card">
+        <ClockTiles summary={summary} replaying={asOf !== undefined} />
+        <MetricTiles />
+      </dl>
+    </header>
+  );
+}

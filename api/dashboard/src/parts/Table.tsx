@@ -1,0 +1,68 @@
+import type { ComponentChildren } from "preact";
+
+export interface Column<Row> {
+  title: string;
+  cell: (row: Row) => ComponentChildren;
+  /** Text reads from the left; everything else is a number. */
+  text?: boolean;
+  sort?: string;
+}
+
+export interface Sorting {
+  by: string;
+  descending: boolean;
+  change: (by: string, descending: boolean) => void;
+}
+
+interface Props<Row> {
+  label: string;
+  columns: Column<Row>[];
+  rows: Row[];
+  sorting?: Sorting;
+  busy?: boolean;
+}
+
+function Heading<Row>({ column, sorting }: { column: Column<Row>; sorting: Sorting | undefined }) {
+  const { title, text, sort } = column;
+  const active = sorting && sorting.by === sort;
+  const direction = active ? (sorting.descending ? "descending" : "ascending") : undefined;
+  return (
+    <th scope="col" class={text ? "text" : ""} aria-sort={direction}>
+      {sorting && sort ? (
+        <button type="button" onClick={() => sorting.change(sort, active ? !sorting.descending : !text)}>
+          {title}
+          {direction && (direction === "descending" ? " ↓" : " ↑")}
+        </button>
+      ) : (
+        title
+      )}
+    </th>
+  );
+}
+
+export function Table<Row>({ label, columns, rows, sorting, busy }: Props<Row>) {
+  return (
+    <div class="scroller" aria-busy={busy}>
+      <table aria-label={label}>
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <Heading key={column.title} column={column} sorting={sorting} />
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row, index) => (
+            <tr key={index}>
+              {columns.map(({ title, text, cell }) => (
+                <td key={title} class={text ? "text" : ""}>
+                  {cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
