@@ -14,6 +14,7 @@ from rollscope.schemas.fields import DEFAULT, Name, storable
 from rollscope.schemas.ids import RUN_ID
 
 _PROBLEMS_SHOWN = 3
+_SMALLEST_EVENT_BYTES = len('{"type":"end","time":0},')
 
 
 class Batch(BaseModel):
@@ -137,6 +138,14 @@ def encode_unchecked(raw: Any) -> bytes:
     return json.dumps(raw, separators=(",", ":")).encode()
 
 
+def _payload(batch: Batch, places: list[int], message: bytes) -> bytes:
+    try:
+        events = [(batch.positions[place], encode_unchecked(batch.events[place])) for place in places]
+    except RecursionError:
+        return message
+    return wire.seal_part(batch.envelope, events)
+
+
 def decode(message: bytes) -> Decoded:
     try:
         if len(message) > limits.BATCH_BYTES:
@@ -145,14 +154,18 @@ def decode(message: bytes) -> Decoded:
     except ValueError as error:
         return Decoded(None, rejected=[Rejected(None, str(error), message)])
     decoded = Decoded(batch)
+    invalid = []
     for place, (index, raw) in enumerate(zip(batch.positions, batch.events, strict=True)):
         try:
             decoded.events.append((index, parse_event(raw)))
         except ValueError as error:
-            try:
-                payload = wire.seal_part(batch.envelope, [(index, encode_unchecked(raw))])
-            except RecursionError:
-                payload = message
-            decoded.rejected.append(Rejected(place, str(error), payload))
+            invalid.append((place, str(error)))
+    # Real events always get a rejection each. A flood of `[0,0,0…]` would get far more than its size.
+    most = max(len(message) // _SMALLEST_EVENT_BYTES, 20)
+    for place, reason in invalid[:most]:
+        decoded.rejected.append(Rejected(place, reason, _payload(batch, [place], message)))
+    if rest := [place for place, _ in invalid[most:]]:
+        reason = f"this and {len(rest) - 1} later events are invalid too"
+        decoded.rejected.append(Rejected(rest[0], reason, _payload(batch, rest, message)))
     batch.events = []  # The parsed JSON is several times the message's size.
     return decoded

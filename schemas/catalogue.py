@@ -5,6 +5,7 @@ In formulas, d = trainer log-prob − rollout log-prob, for one token.
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rollscope.schemas import guidance
 from rollscope.schemas.guidance import Guidance
@@ -228,6 +229,7 @@ NAME_OF_ROLE = {
 _ANY = re.compile("|".join(f"({metric.pattern})" for metric in CATALOGUE))
 
 
+@lru_cache(maxsize=100_000)
 def describe(name: str) -> Metric | None:
     found = _ANY.fullmatch(name)
     return CATALOGUE[found.lastindex - 1] if found and found.lastindex else None

@@ -43,7 +43,7 @@ def get_glossary() -> replies.Glossary:
 
 @router.get("/runs/{run}/metrics")
 def list_metrics(view: View) -> replies.MetricList:
-    return metric_list(view)
+    return view.remember(metric_list)
 
 
 @router.get("/runs/{run}/series", response_model_exclude_unset=True)

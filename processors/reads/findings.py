@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from rollscope.processors.findings import errors, explain, kl, saturation
 from rollscope.processors.findings.facts import Curve, Curves, Facts, Presence
@@ -33,8 +32,6 @@ LEFT JOIN (SELECT cluster, max(time) AS heard FROM raw_events WHERE {SCOPE} GROU
 USING cluster
 """
 
-_gathered: WeakKeyDictionary[RunView, Facts] = WeakKeyDictionary()
-
 
 def _curves(points: Mapping[str, Points]) -> Curves:
     return Curves({name: Curve(name, *found[:3]) for name, found in points.items()})
@@ -54,7 +51,7 @@ def _presence(view: RunView) -> dict[str, Presence]:
 
 
 def _gather(view: RunView) -> Facts:
-    logged, computed = metric_names(view)
+    logged, computed = view.remember(metric_names)
     playing = roles(logged | computed)
     names = sorted(
         {*kl.METRICS, *_SLICED, *(source.metric for source in playing.values())} & (logged | computed)
@@ -76,8 +73,7 @@ def _gather(view: RunView) -> Facts:
 
 
 def findings(view: RunView) -> Findings:
-    if (facts := _gathered.get(view)) is None:
-        facts = _gathered[view] = _gather(view)
+    facts = view.remember(_gather)
     run = summary(view)  # The rest depends on the time of asking.
     now = time.time() if view.as_of is None else view.as_of
     clocked = replace(facts, now=now, state=run.state, heard=run.last_heard, usd=run.cost.usd)

@@ -2,8 +2,9 @@
 
 import json
 import math
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from rollscope.processors.metrics import cost
 from rollscope.processors.metrics.clock import Interval, running_intervals
 from rollscope.processors.metrics.restarts import Floats, Restart, StepEnds, find_restarts, kept_ends
 from rollscope.schemas.events import EVENTS, Event, Rate, Start
+
+T = TypeVar("T")
 
 SCOPE = "run = {run:String} AND time <= {as_of:Float64}"
 
@@ -54,6 +57,13 @@ class History:
         self.run = run
         self.as_of = as_of
         self.scope = {"run": run, "as_of": math.inf if as_of is None else as_of}
+        self._remembered: dict[object, object] = {}
+
+    def remember(self, read: Callable[[Self], T]) -> T:
+        """Calls `read` once. For answers that several routes need, and that the clock cannot change."""
+        if read not in self._remembered:
+            self._remembered[read] = read(self)
+        return cast(T, self._remembered[read])
 
     def load(self, *types: str) -> list[Sent]:
         """Every event of these types, in order of time."""

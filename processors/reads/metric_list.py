@@ -8,7 +8,7 @@ from rollscope.schemas.replies import MetricInfo, MetricList
 
 
 def metric_list(history: History) -> MetricList:
-    logged, computed = metric_names(history)
+    logged, computed = history.remember(metric_names)
     playing = roles(logged | computed)
     role_of = {source.metric: role for role, source in playing.items()}
     metrics = []

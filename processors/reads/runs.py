@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import OrderedDict
 from functools import cached_property
 
 from rollscope.infra.store import Row, Store
@@ -12,7 +11,7 @@ from rollscope.processors.reads.history import SCOPE, History
 from rollscope.schemas.events import FROM_OPERATORS
 from rollscope.schemas.replies import Delivery
 
-_KEPT_IN_MEMORY = 512
+_PAST_VIEWS_KEPT = 32
 _CLOCK_TOLERANCE = 10
 
 _RUNS = """
@@ -68,7 +67,8 @@ class Runs:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._views: OrderedDict[tuple[str, float | None], RunView] = OrderedDict()
+        self._latest: dict[tuple[str, float | None], RunView] = {}
+        self._past: dict[tuple[str, float | None], RunView] = {}  # The least recently used first.
         self._lock = threading.Lock()
 
     def all(self, as_of: float | None = None) -> list[RunView]:
@@ -85,12 +85,12 @@ class Runs:
         return self._view(rows[0], as_of)
 
     def _view(self, row: Row, as_of: float | None) -> RunView:
-        key = (row["run"], as_of)
+        key, views = (row["run"], as_of), self._latest if as_of is None else self._past
         with self._lock:
-            view = self._views.pop(key, None)
+            view = views.pop(key, None)
             if view is None or view.revision != row["revision"]:
                 view = RunView(self.store, row, as_of)
-            self._views[key] = view
-            if len(self._views) > _KEPT_IN_MEMORY:
-                self._views.popitem(last=False)
+            views[key] = view
+            if len(self._past) > _PAST_VIEWS_KEPT:
+                del self._past[next(iter(self._past))]
             return view

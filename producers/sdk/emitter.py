@@ -109,6 +109,7 @@ class Emitter:
                     self._wind_up()
             except Exception as error:
                 self.troubles.warn("sealer", f"sealing failed: {error!r}")
+                time.sleep(_LINGER_SECONDS)
             if stopping:
                 return
             for _ in range(4):

@@ -81,6 +81,13 @@ def test_a_bad_envelope_is_kept_whole(message, reason):
     assert re.search(reason, rejected.reason), rejected.reason
 
 
+def test_a_flood_of_junk_is_kept_in_few_dead_letters_and_sinks_no_event():
+    decoded = decode(batch(*[0] * 10_000, GOOD))
+    assert [index for index, _ in decoded.events] == [10_000]
+    assert len(decoded.rejected) < 1500
+    assert sum(len(json.loads(rejected.payload)["events"]) for rejected in decoded.rejected) == 10_000
+
+
 def test_unknown_fields_nulls_and_a_byte_order_mark_are_tolerated():
     event = {"type": "rollout", "time": 1, "step": 1, "group": 7, "dataset": None, "mood": {"a": 1}}
     decoded = decode(b"\xef\xbb\xbf" + batch(event, cluster=None, later="field"))

@@ -25,8 +25,15 @@ export function toggleTheme(): void {
   } catch {}
 }
 
+const looked = new Map<string, string>();
+
+/** Remembered, since each look makes the browser work out the page's styles again. */
 export function css(variable: string): string {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${variable}`).trim();
+  const key = `${dark.value} ${variable}`;
+  const value =
+    looked.get(key) || getComputedStyle(document.documentElement).getPropertyValue(`--${variable}`).trim();
+  looked.set(key, value);
+  return value;
 }
 
 // After Okabe and Ito.

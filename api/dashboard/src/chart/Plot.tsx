@@ -90,7 +90,7 @@ export function Plot(props: Props) {
     };
   }, [shape]);
 
-  useLayoutEffect(() => plot.current?.setData(dataOf(props)), [props]);
+  useLayoutEffect(() => plot.current?.setData(dataOf(props)), [props.lines, JSON.stringify(props.marks)]);
 
   function onKeyDown(event: KeyboardEvent) {
     const chart = plot.current as uPlot;

@@ -21,6 +21,7 @@ const SECONDS = [
   ...[0.001, 0.01, 0.1, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200],
   ...STEPS.map((days) => days * 86_400),
 ];
+const WIDEN_GAPS = 2; // A gap then covers the places where only other lines have points.
 const FONT = "11px system-ui, sans-serif";
 
 /** Areas are filled down to the axis, so the highest is painted first. */
@@ -42,7 +43,10 @@ export function dataOf({ lines, log }: Drawing): uPlot.AlignedData {
     });
     return [xs, ys];
   });
-  return uPlot.join(tables);
+  return uPlot.join(
+    tables,
+    tables.map(() => [0, WIDEN_GAPS]),
+  );
 }
 
 function yRange({ lines, log, unit }: Drawing): uPlot.Range.MinMax {

@@ -26,7 +26,7 @@ function Accounts() {
   return (
     <section class="card panel">
       <h3>By cluster and pool</h3>
-      <Table label="Cost by cluster and pool" columns={columns} rows={cost.items} />
+      <Table label="Cost by cluster and pool" wraps columns={columns} rows={cost.items} />
     </section>
   );
 }
@@ -107,7 +107,7 @@ export function Cost() {
           note={lost && total ? `${usd(lost)}, or ${show(lost / total, "share")} of the cost` : ""}
         >
           <div class="card panel">
-            <Table label="Restarts" columns={RESTARTS} rows={restarts} />
+            <Table label="Restarts" wraps columns={RESTARTS} rows={restarts} />
           </div>
         </Section>
       )}

@@ -153,6 +153,7 @@ export function Guide() {
             </p>
             <Table
               label={topic}
+              wraps
               columns={COLUMNS}
               rows={glossary.filter((entry) => entry.guidance.topic === topic)}
             />

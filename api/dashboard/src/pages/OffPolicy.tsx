@@ -13,7 +13,11 @@ import { type Column, Table } from "../parts/Table";
 import { category, ramp } from "../theme";
 import { MarksKey } from "./Overview";
 
-const FRESH_KL = `partial/0/${KL}`;
+const K3_KL = KL.replace(/kl$/, "k3_kl");
+const ESTIMATORS: [string, string][] = [
+  ["k3", "k3, steadier"],
+  ["k1", "mean(−d)"],
+];
 const WINDOWS: [string, string][] = [
   ["300", "5 min"],
   ["900", "15 min"],
@@ -36,16 +40,16 @@ function difference(whole: Series, part: Series): Series {
 }
 
 /** Drift is worked out here, so that a run which logged only the two KLs has it too. */
-function Split() {
+function Split({ kl }: { kl: string }) {
   return (
     <Chart
       title="KL, split into its causes"
       note="Engine mismatch is KL at lag 0; drift is the rest · nats"
-      question="split"
+      question={["split", kl]}
       load={async ({ run }, { axis, smoothing, range }) => {
         const [all, fresh] = await Promise.all([
-          loadSeries(run, KL, range),
-          loadSeries(run, FRESH_KL, range),
+          loadSeries(run, kl, range),
+          loadSeries(run, `partial/0/${kl}`, range),
         ]);
         const parts = { overall: all, "engine mismatch": fresh, drift: difference(all, fresh) };
         return Object.entries(parts).flatMap(([label, series], index) =>
@@ -56,8 +60,8 @@ function Split() {
   );
 }
 
-function LatestLags({ lags }: { lags: Named[] }) {
-  const klOf = (name: string) => name.replace(/frac$/, KL);
+function LatestLags({ lags, kl }: { lags: Named[]; kl: string }) {
+  const klOf = (name: string) => name.replace(/frac$/, kl);
   const series = useWhole(lags.flatMap(([name]) => [name, klOf(name)]));
   if (!series) return null;
   const step = Math.max(...lags.map(([name]) => series(name).steps.at(-1) ?? -1));
@@ -88,7 +92,7 @@ function Rolling() {
   const window = Number((WINDOWS.find(([seconds]) => seconds === given) ?? WINDOWS[0])?.[0]);
   const charts: [string, string, ...Named[]][] = [
     ["Staleness", "steps", ["partial/avg_staleness", "mean lag"]],
-    ["KL", "nats", [KL, "all tokens"], [FRESH_KL, "lag 0"]],
+    ["KL", "nats", [KL, "all tokens"], [`partial/0/${KL}`, "lag 0"]],
     ["Reward", "reward", ["dynsam/rewards/mean", "reward"]],
     ["Infrastructure errors", "share", ["dynsam/infra_error/seq_rate", "errored"]],
     [
@@ -123,8 +127,10 @@ function Rolling() {
 
 export function OffPolicy() {
   const { run } = useScope();
-  const [shares, kls] = [byLag(run, "frac"), byLag(run, KL)];
-  const split = run.metrics.has(KL) && run.metrics.has(FRESH_KL);
+  const hasK3 = run.metrics.has(`partial/0/${K3_KL}`);
+  const kl = useView().get("estimator") !== "k1" && hasK3 ? K3_KL : KL;
+  const [shares, kls] = [byLag(run, "frac"), byLag(run, kl)];
+  const split = run.metrics.has(kl) && run.metrics.has(`partial/0/${kl}`);
   const fromEvents = ["funnel/trained/rollouts", "funnel/generated/rollouts"].some(
     (n) => run.metrics.get(n)?.computed,
   );
@@ -139,7 +145,11 @@ export function OffPolicy() {
   return (
     <>
       {(resolve(run, "@staleness") || resolve(run, "@mismatch")) && (
-        <Section title="How stale, and how far apart" note={<MarksKey />}>
+        <Section
+          title="How stale, and how far apart"
+          note={<MarksKey />}
+          actions={hasK3 && <Choice label="KL estimator" name="estimator" options={ESTIMATORS} />}
+        >
           <Grid wide>
             <StackedMetrics
               title="Tokens by lag"
@@ -149,7 +159,7 @@ export function OffPolicy() {
               shares
             />
             {split ? (
-              <Split />
+              <Split kl={kl} />
             ) : (
               <MetricChart
                 title="Trainer against engine"
@@ -158,7 +168,7 @@ export function OffPolicy() {
               />
             )}
             <MetricChart title="KL by lag" metrics={kls} ordered />
-            {shares.length > 0 && <LatestLags lags={shares} />}
+            {shares.length > 0 && <LatestLags lags={shares} kl={kl} />}
             <MetricChart title="Staleness" metrics={staleness} {...definition("staleness")} />
             <SlicedChart title="Staleness by cluster" metric="partial/avg_staleness" by="cluster" />
           </Grid>

@@ -56,7 +56,7 @@ export function RunList({ runs }: { runs: Summary[] }) {
         <h1>Runs</h1>
       </div>
       <div class="card panel runs">
-        <Table label="Runs" columns={COLUMNS} rows={runs.toSorted((a, b) => b.started - a.started)} />
+        <Table label="Runs" wraps columns={COLUMNS} rows={runs.toSorted((a, b) => b.started - a.started)} />
       </div>
     </>
   );

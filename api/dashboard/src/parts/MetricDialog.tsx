@@ -113,7 +113,7 @@ export function MetricDialog({ name }: { name: string }) {
             href={undefined}
             size="large"
           />
-          <Table label="Statistics" columns={columns} rows={data ?? []} busy={pending} />
+          <Table label="Statistics" wraps columns={columns} rows={data ?? []} busy={pending} />
           <Meaning info={info} />
         </>
       ) : (

@@ -51,6 +51,7 @@ export function Siblings({ rollout: key, where }: { rollout: string; where: Quer
   return (
     <Dialog title={title} onClose={() => go(withView({ rollout: null }))}>
       <Problem error={error} />
+      {!data && !error && <p class="muted">Loading…</p>}
       {data && (
         <div class="siblings">
           <Attempt rollout={data.chosen} chosen />

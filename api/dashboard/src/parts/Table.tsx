@@ -20,6 +20,8 @@ interface Props<Row> {
   rows: Row[];
   sorting?: Sorting;
   busy?: boolean;
+  /** On a phone each row becomes a block of labelled values, so that nothing is out of sight. */
+  wraps?: boolean;
 }
 
 function Heading<Row>({ column, sorting }: { column: Column<Row>; sorting: Sorting | undefined }) {
@@ -40,9 +42,9 @@ function Heading<Row>({ column, sorting }: { column: Column<Row>; sorting: Sorti
   );
 }
 
-export function Table<Row>({ label, columns, rows, sorting, busy }: Props<Row>) {
+export function Table<Row>({ label, columns, rows, sorting, busy, wraps }: Props<Row>) {
   return (
-    <div class="scroller" aria-busy={busy}>
+    <div class={wraps ? "scroller wraps" : "scroller"} aria-busy={busy}>
       <table aria-label={label}>
         <thead>
           <tr>
@@ -55,7 +57,7 @@ export function Table<Row>({ label, columns, rows, sorting, busy }: Props<Row>) 
           {rows.map((row, index) => (
             <tr key={index}>
               {columns.map(({ title, text, cell }) => (
-                <td key={title} class={text ? "text" : ""}>
+                <td key={title} data-title={title} class={text ? "text" : ""}>
                   {cell(row)}
                 </td>
               ))}

@@ -1,0 +1,74 @@
+"""How long the dashboard takes to settle, with two runs of 2,000 metrics. docs/dashboard.md has the result.
+
+python -m tests.bench.dashboard
+"""
+
+import statistics
+import tempfile
+
+import numpy as np
+
+import rollscope
+from tests.support.browser import chromium
+from tests.support.processes import Server
+
+STEPS, METRICS, REPEATS = 500, 2000, 7
+USUAL = [
+    *("dynsam/avg@n", "critic/rewards/mean", "actor/entropy_loss", "actor/pg_loss", "actor/grad_norm"),
+    *("train_infer_diff/new_infer/kl", "partial/avg_staleness", "ctx_total_length/mean", "timing_s/step"),
+    *("dynsam/agg_turn/mean", "perf/total_num_tokens", "dynsam/passrate/zero", "dynsam/passrate/one"),
+    *("dynsam/infra_error/seq_rate", "env/active"),
+]
+# Settled: nothing is loading, and every chart on the screen is drawn. Gives the page's own clock then.
+SETTLED = """(title) => new Promise((done) => {
+  const check = () => {
+    const charts = [...document.querySelectorAll("figure")];
+    const seen = charts.filter((chart) => chart.getBoundingClientRect().top < innerHeight);
+    const drawn = seen[0]?.ariaLabel.includes(title) && seen.every((chart) => chart.querySelector("canvas"));
+    if (drawn && !document.querySelector("[aria-busy=true]")) done(performance.now());
+    else requestAnimationFrame(check);
+  };
+  check();
+})"""
+
+
+def load(url):
+    random = np.random.default_rng(0)
+    names = [*USUAL, *(f"env{n % 40}/part{n // 40}/mean" for n in range(METRICS - len(USUAL)))]
+    handles = [rollscope.init(run, url, strict=True) for run in ("a", "b")]
+    for handle in handles:
+        for step in range(1, STEPS + 1):
+            handle.step(step, dict(zip(names, random.normal(0.5, 0.02, METRICS).tolist(), strict=True)))
+        assert handle.flush(300)
+    return handles
+
+
+def main():
+    times = {"overview, from a cold page": [], "search": []}
+    with (
+        tempfile.TemporaryDirectory() as data,
+        Server("serve", "--data", data) as server,
+        chromium() as browser,
+    ):
+        handles = load(server.url)
+        for repeat in range(REPEATS):
+            for handle in handles:  # A write, so that nothing is remembered of either run.
+                handle.log({"tick": repeat}, step=STEPS)
+                assert handle.flush(60)
+            with browser.new_context(viewport={"width": 1500, "height": 1000}) as context:
+                page = context.new_page()
+                page.goto(f"{server.url}/runs/a?compare=b", wait_until="commit")
+                times["overview, from a cold page"].append(page.evaluate(SETTLED, "Pass rate"))
+                page.get_by_role("link", name="Metrics").click()
+                page.evaluate(SETTLED, "actor")
+                began = page.evaluate("performance.now()")
+                page.get_by_role("searchbox").fill(f"env1{repeat}/")
+                times["search"].append(page.evaluate(SETTLED, f"env1{repeat}/") - began)
+        for handle in handles:
+            handle.finish()
+    for what, found in times.items():
+        print(f"{what}: median {statistics.median(found):.0f} ms, from {min(found):.0f} to {max(found):.0f}")
+
+
+if __name__ == "__main__":
+    main()
