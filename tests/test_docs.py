@@ -1,0 +1,99 @@
+"""The docs say what the code does. ROLLSCOPE_TEST_WRITE_DOCS=1 writes the glossary anew."""
+
+import json
+import os
+import re
+
+import pytest
+
+from rollscope.cli import build_parser
+from rollscope.processors.alerts import config
+from rollscope.schemas.batch import decode, parse_event
+from rollscope.schemas.catalogue import CATALOGUE, LOGGED
+from rollscope.schemas.events import EVENTS
+from tests.support.needs import ROOT
+from tests.support.processes import python
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def examples(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def glossary():
+    lines = [
+        "# Glossary\n",
+        "Written from `schemas/catalogue.py`. For one token, d = trainer log-prob − rollout log-prob.",
+        "A metric marked † is logged by the trainer; Rollscope computes the others.",
+    ]
+    for advice in dict.fromkeys(metric.guidance for metric in CATALOGUE):
+        lines += [f"\n## {advice.topic}\n", f"{advice.why}\n", f"- **Healthy:** {advice.healthy}"]
+        lines += [
+            f"- **What to check:** {advice.check}\n",
+            "| Metric | Unit | Formula | What it is |",
+            "|---|---|---|---|",
+        ]
+        lines += [
+            f"| `{m.name}`{' †' * (m in LOGGED)} | {m.unit} | {m.formula} | {m.description} |"
+            for m in CATALOGUE
+            if m.guidance == advice
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def test_the_glossary_is_the_catalogue():
+    if os.environ.get("ROLLSCOPE_TEST_WRITE_DOCS"):
+        (ROOT / "docs" / "glossary.md").write_text(glossary())
+    assert page("glossary.md") == glossary()
+
+
+@pytest.mark.parametrize("kind", EVENTS)
+def test_each_event_is_listed_with_its_fields(kind):
+    fields = {name + "?" * (not f.is_required()) for name, f in EVENTS[kind].model_fields.items()} - {
+        "type",
+        "time",
+    }
+    listed = re.search(rf"^\| `{kind}` \|(.*?)\|", page("events.md"), re.MULTILINE)[1]
+    assert set(re.findall(r"`(.*?)`", listed)) == fields
+
+
+def test_every_route_and_command_is_listed(api):
+    paths = api.http.get("/openapi.json").json()["paths"]
+    routes = {
+        f"{verb.upper()} {path[7:]}" for path in paths for verb in paths[path] if path.startswith("/api/v1")
+    }
+    commands = set(build_parser()._subparsers._group_actions[0].choices)
+    assert routes | commands <= set(re.findall(r"`(.*?)`", page("api.md")))
+
+
+def test_the_views_have_the_columns_listed(store):
+    for view, columns in re.findall(
+        r"^\| `(\w+)` \|.*\| (`(?:run|key)`.*`) \|$", page("api.md"), re.MULTILINE
+    ):
+        assert [row["name"] for row in store.rows(f"DESCRIBE {view}")] == re.findall(r"`(\w+)`", columns)
+    assert store.rows(examples("api.md", "sql")[0]) == []
+
+
+def test_the_examples_work(server, tmp_path, monkeypatch):
+    batch, trained = examples("events.md", "json")
+    assert len(decode(batch.encode()).events) == len(parse_event(json.loads(trained)).rollouts) == 1
+
+    done = python(examples("sdk.md", "python")[0].replace("http://127.0.0.1:8700", server.url))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert server.api.values("pro", "partial/avg_staleness") == {12: 0.5}
+
+    monkeypatch.setenv("SLACK_WEBHOOK", "http://127.0.0.1:1/never-called")
+    (tmp_path / "alerts.toml").write_text(examples("findings.md", "toml")[0])
+    assert len(config.load(tmp_path / "alerts.toml").rules) == 3
+
+
+def test_links_between_pages_lead_somewhere():
+    for file in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", file.read_text()):
+            assert (file.parent / target).exists(), (file, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", (file.parent / target).read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
