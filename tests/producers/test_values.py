@@ -49,8 +49,20 @@ def test_numbers_in_any_guise_become_numbers(offline):
     [event] = offline.sent("metrics")
     assert event["step"] == 2
     assert event["metrics"] == {
-        "f32": 0.5, "f64": 0.25, "long": 2, "int": 3, "zero-d": 4, "one": 5, "flag": 1, "np-flag": 0,
-        "decimal": 1.5, "nested/a/b": 6, "nested/7": 7, "8": 8, "nan": "NaN", "inf": "-Infinity",
+        "f32": 0.5,
+        "f64": 0.25,
+        "long": 2,
+        "int": 3,
+        "zero-d": 4,
+        "one": 5,
+        "flag": 1,
+        "np-flag": 0,
+        "decimal": 1.5,
+        "nested/a/b": 6,
+        "nested/7": 7,
+        "8": 8,
+        "nan": "NaN",
+        "inf": "-Infinity",
     }
     assert offline.stats["invalid"] == 0
 

@@ -51,7 +51,13 @@ def test_a_bad_event_is_rejected_alone_with_its_field_and_reason(event, reason):
     [rejected] = decoded.rejected
     assert rejected.index == 1 and re.search(reason, rejected.reason), rejected.reason
     assert json.loads(rejected.payload) | {"cluster": 0, "worker": 0} == {
-        "v": 1, "id": "b", "run": "r", "cluster": 0, "worker": 0, "indexes": [1], "events": [event]
+        "v": 1,
+        "id": "b",
+        "run": "r",
+        "cluster": 0,
+        "worker": 0,
+        "indexes": [1],
+        "events": [event],
     }
 
 

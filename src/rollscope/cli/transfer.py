@@ -1,10 +1,10 @@
-"""`rollscope import`, `export` and `sync`."""
+"""`rollscope export` and `sync`."""
 
 import gzip
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
+from rollscope.cli import importing
 from rollscope.cli.options import (
     CommandError,
     Commands,
@@ -15,20 +15,13 @@ from rollscope.cli.options import (
     run_path,
     transport,
 )
-from rollscope.cli.terminal import count, plain
-from rollscope.producers.importers.events_file import import_events
+from rollscope.cli.terminal import count
 from rollscope.producers.sdk.settings import OFFLINE, default_spool
 from rollscope.producers.sdk.sync import sync
-from rollscope.schemas.ids import run_id
 
 
 def add_commands(commands: Commands) -> None:
-    parser = command(commands, "import", import_files, "Send *.events.jsonl files to a server or to Kafka.")
-    parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="a file, gzipped or not; - is standard input"
-    )
-    parser.add_argument("--run", help="store the events under this run, whichever they name")
-    add_url(parser, sends=True)
+    importing.add_commands(commands)
 
     parser = command(commands, "export", export, "Write all of a run's events, as `import` reads them.")
     parser.add_argument("run")
@@ -42,27 +35,6 @@ def add_commands(commands: Commands) -> None:
         "--spool", type=Path, metavar="DIR", help="default: this URL's spool, and the offline one"
     )
     add_url(parser, sends=True)
-
-
-def import_files(options: Options) -> int:
-    destination, skipped = transport(options), 0
-    for path in options.paths:
-        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
-            lines = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[union-attr]  # noqa: SIM115
-            try:
-                report = import_events(lines, destination, options.run and run_id(options.run))
-            except EOFError:
-                raise CommandError(f"{path} is cut short; only its first part was sent") from None
-        for run, events in report.events.items():
-            print(f"{plain(path)}: {count(events, 'event')} into {run}")
-        for problem in report.problems:
-            print(f"{plain(path)}: skipped {plain(problem)}", file=sys.stderr)
-        if report.skipped or not report.events:
-            print(
-                f"{plain(path)}: {report.skipped:,} skipped, {report.events.total():,} sent", file=sys.stderr
-            )
-            skipped += 1
-    return 1 if skipped else 0
 
 
 def export(options: Options) -> None:

@@ -1,0 +1,73 @@
+"""What trainers' console logs share: colours, Ray's prefixes, dates and printed dicts."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+from rollscope.producers.importers.numbers import step_of, time_of
+from rollscope.producers.importers.records import Line, Reader, Record
+from rollscope.producers.importers.rows import scalars
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
+
+
+def _plain(text: str) -> str:
+    text = _COLOUR.sub("", text) if "\x1b" in text else text
+    text = _REPEATED.sub("", text) if "[repeated " in text else text
+    return text.replace("\u00a0", " ").strip()
+
+
+def date_in(text: str) -> float | None:
+    return time_of(found[0]) if (found := _DATE.search(text)) else None
+
+
+def _values(node: ast.Dict) -> dict[str, Any]:
+    def value(item: ast.expr) -> Any:
+        if isinstance(item, ast.Dict):
+            return _values(item)
+        return item.value if isinstance(item, ast.Constant) else ast.unparse(item)
+
+    pairs = zip(node.keys, node.values, strict=True)
+    return {str(key.value): value(item) for key, item in pairs if isinstance(key, ast.Constant)}
+
+
+class Console(Reader):
+    anywhere = True
+    pattern: ClassVar[re.Pattern[str]]
+    """Finds a line of metrics, with its number in the group `step`, and ends where the metrics start."""
+    hint: ClassVar[str]
+    """Text in every such line, which spares most lines the pattern."""
+
+    @classmethod
+    def _find(cls, line: Line) -> re.Match[str] | None:
+        return cls.pattern.search(_plain(line.text)) if cls.hint in line.text.lower() else None
+
+    @classmethod
+    def claims(cls, head: Sequence[Line]) -> bool:
+        return any(cls._find(line) for line in head if not line.text.startswith('{"'))
+
+    def read(self, line: Line) -> Iterable[Record]:
+        if (found := self._find(line)) is None:
+            self.report.notes["passed over a line of other output"] += 1
+            return []
+        if (step := step_of(float(found["step"]))) is None:
+            self.report.skip(f"line {line.number}: the step is too large")
+            return []
+        record = self.convert(step, found, line)
+        return [record] if record.metrics else []
+
+    def convert(self, step: int, found: re.Match[str], line: Line) -> Record:
+        """By default the metrics are a printed dict. It is parsed, never evaluated."""
+        text, place = found.string[found.end() :], f"line {line.number}"
+        try:
+            node = ast.parse(text[: text.rfind("}") + 1].replace("=<", "=").replace(">)", ")"), mode="eval")
+            values = _values(node.body) if isinstance(node.body, ast.Dict) else None
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            values = None
+        if values is None:
+            self.report.skip(f"{place}: its metrics are cut short, or mixed with other output")
+        metrics = scalars(values or {}, place, self.report)
+        return Record(step, metrics, time=date_in(found.string[: found.start()]))

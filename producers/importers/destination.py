@@ -1,0 +1,105 @@
+"""Where records go: each run's ledger and timelines, and the one outbox."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rollscope.producers.importers import events_file
+from rollscope.producers.importers.ledger import EPOCH, Ledger
+from rollscope.producers.importers.outbox import Outbox
+from rollscope.producers.importers.parser import Items, Parser
+from rollscope.producers.importers.records import Sealed
+from rollscope.producers.importers.report import Report
+from rollscope.producers.importers.timeline import Target, Timeline
+from rollscope.producers.transports.base import Transport
+from rollscope.schemas import limits
+from rollscope.schemas.ids import run_id
+from rollscope.schemas.replies import Summary
+
+
+@dataclass(frozen=True)
+class Settings:
+    run: str | None = None
+    usd_per_hour: float | None = None
+    ledgers: Path | None = None
+    look_up: Callable[[str], Summary | None] | None = None
+    """A run as the server has it, or None if it has none. Raises LookupError if it will not say."""
+
+
+class Destination:
+    def __init__(self, transport: Transport, settings: Settings) -> None:
+        self.settings = settings
+        self.outbox = Outbox(transport, self._save)
+        self.ledgers: dict[str, Ledger] = {}
+        self.anchor: Callable[[str], float | None] = lambda run: None
+        """When a new run without times began."""
+        self.trouble: str | None = None
+
+    def _save(self) -> None:
+        try:
+            for ledger in self.ledgers.values():
+                ledger.save()
+        except OSError as error:
+            self.trouble = f"cannot note what was imported ({error}); always import a run's files together"
+
+    def ledger(self, run: str) -> Ledger:
+        if run not in self.ledgers:
+            ledger = self.ledgers[run] = Ledger(self.settings.ledgers and self.settings.ledgers / run)
+            try:
+                if self.settings.look_up:
+                    _reconcile(ledger, self.settings.look_up(run))
+            except LookupError:
+                pass
+        return self.ledgers[run]
+
+    def beat(self, run: str, report: Report) -> None:
+        """The run's log has just grown. A run in the year 2000 is left there, or it would cost decades."""
+        if (ledger := self.ledgers.get(run)) and ledger.opening and ledger.opening.time > EPOCH:
+            now = time.time()
+            self.outbox.add(run, f"import-alive-{now}", 0, {"type": "heartbeat", "time": now}, report)
+
+
+def _reconcile(ledger: Ledger, stored: Summary | None) -> None:
+    """The server knows better than the ledger, which may be stale or on another machine."""
+    if stored is None:
+        ledger.forget()
+    elif ledger.opening is None or (ledger.opening.estimated and ledger.opening.time != stored.started):
+        ledger.forget()
+        ledger.stored = stored
+
+
+class Reading:
+    """One pass over one file."""
+
+    def __init__(self, destination: Destination, default_name: str, report: Report) -> None:
+        self.parser = Parser(report)
+        self._destination, self._default_name, self._report = destination, default_name, report
+        self._timelines: dict[str | None, Timeline] = {}
+
+    def take(self, items: Items) -> None:
+        destination = self._destination
+        for item in items:
+            if isinstance(item, Sealed):
+                run = destination.settings.run and run_id(destination.settings.run)
+                for batch in events_file.batches(item.line, run, self._report):
+                    destination.outbox.add_sealed(batch, f"line {item.line.number}", self._report)
+            else:
+                (self._timelines.get(item.run) or self._begin(item.run)).add(item)
+
+    def _begin(self, own_name: str | None) -> Timeline:
+        destination, reader = self._destination, self.parser.reader
+        assert reader is not None
+        name = destination.settings.run or own_name or self._default_name
+        if destination.settings.run and own_name and (reader.several_runs or self._timelines):
+            name = f"{name}-{own_name}"
+        run = run_id(name)
+        target = Target(
+            run,
+            name[: limits.NOTE_CHARS],
+            destination.ledger(run),
+            destination.settings.usd_per_hour,
+            lambda: destination.anchor(run),
+        )
+        self._timelines[own_name] = Timeline(target, reader.restarts, destination.outbox, self._report)
+        return self._timelines[own_name]

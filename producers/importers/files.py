@@ -1,0 +1,103 @@
+"""Which files to read, in what order, and the run that each belongs to unless it names one."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rollscope.producers.sdk.values import valid_text
+
+STDIN = "-"
+
+_ENDING = re.compile(r"(?:\.(?:events|jsonl?|ndjson|csv|tsv|log|txt|out|err|gz))+$", re.IGNORECASE)
+_ROTATED = re.compile(r"(.*\.[a-z]+)(?:\.(\d+)|[.-](\d{4}-?\d\d-?\d\d[\d_-]*))?(?:\.gz)?", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(
+    r"\d+|.*tfevents.*|trainer_state|trainer_log|metrics|history|progress|results?|train(?:ing)?|run"
+    r"|console|output|out|stdout|stderr|nohup|logs?",
+    re.IGNORECASE,
+)
+_PLAIN_FOLDER = re.compile(r"checkpoint-\d+|logs?|files|tb|tensorboard", re.IGNORECASE)
+_NEVER_LOGS = frozenset({".py", ".sh", ".md", ".yaml", ".yml", ".toml", ".ipynb"})
+
+
+class Found(NamedTuple):
+    path: Path
+    named: bool
+    """The user named it, so it is a fault if it cannot be read. A folder holds all sorts."""
+
+
+def _rotation(path: Path) -> tuple[Path, tuple[int, str]]:
+    """The live file's path, and a key that sorts its rotated copies from the oldest."""
+    if not (found := _ROTATED.fullmatch(path.name)):
+        return path, (0, "~")
+    return path.with_name(found[1]), (-int(found[2] or 0), found[3] or "~")
+
+
+def _natural(path: Path) -> list[tuple[int, str]]:
+    return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", str(path))]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        yield from (path for path in paths if path.suffix not in _NEVER_LOGS and path.is_file())
+
+
+def discover(paths: Sequence[str]) -> list[Found]:
+    """In the order given, but each after whatever it needs: true times, older copies, steps."""
+    found: dict[Path, bool] = {}
+    for path in map(Path, paths):
+        if path.is_dir():
+            found |= {file: found.get(file, False) for file in sorted(_walk(path), key=_natural)}
+        else:
+            found[path] = True
+    first_seen: dict[Path, int] = {}
+    for path in found:
+        first_seen.setdefault(_rotation(path)[0], len(first_seen))
+
+    def order(path: Path) -> tuple[object, ...]:
+        if "tfevents" in path.name:
+            return 0, _natural(Path(path.name))
+        if (stem := _ENDING.sub("", path.name)).isdecimal():  # Rollouts, by step.
+            return 2, int(stem)
+        live, age = _rotation(path)
+        return 1, first_seen[live], age
+
+    return [Found(path, found[path]) for path in sorted(found, key=order)]
+
+
+def _home(path: Path) -> Path:
+    """What a run is named after: the file, or its folder where the file's name says nothing."""
+    path = _rotation(Path(os.path.normpath(path.absolute())))[0]
+    stem = _ENDING.sub("", path.name)
+    if stem and not _SAYS_NOTHING.fullmatch(stem):
+        return path.with_name(stem)
+    folder = path.parent
+    while _PLAIN_FOLDER.fullmatch(folder.name):
+        folder = folder.parent
+    return folder if folder.name else path
+
+
+class RunNames:
+    """Short names, with as many folders in front as it takes to keep two runs apart."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._names: dict[Path, str] = {}
+        self._alike: defaultdict[str, set[Path]] = defaultdict(set)
+        for home in map(_home, paths):
+            self._alike[home.name].add(home)
+
+    def of(self, path: Path) -> str:
+        if str(path) == STDIN:
+            return "stdin"
+        if (home := _home(path)) not in self._names:
+            others = self._alike[home.name] - {home}
+            self._alike[home.name].add(home)
+            depth = 1
+            while any(other.parts[-depth:] == home.parts[-depth:] for other in others):
+                depth += 1
+            self._names[home] = valid_text("/".join(home.parts[-depth:]))
+        return self._names[home]

@@ -1,0 +1,151 @@
+"""Imports files, folders and standard input, once or as they grow."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from rollscope.producers.importers.destination import Destination, Reading, Settings
+from rollscope.producers.importers.files import STDIN, Found, RunNames, discover
+from rollscope.producers.importers.records import Unreadable
+from rollscope.producers.importers.report import Report
+from rollscope.producers.importers.source import Change, Source
+from rollscope.producers.transports.base import Delivered, Transport
+
+_POLL_SECONDS = 0.5
+_RESCAN_SECONDS = 5
+
+
+class _Nowhere:
+    def send(self, batches: Sequence[bytes]) -> Delivered:
+        return Delivered()
+
+
+class File:
+    def __init__(self, found: Found, name: str, destination: Destination) -> None:
+        self.found, self.report = found, Report(str(found.path))
+        self.source: Source | None = None
+        self.done = False
+        self._name, self._destination = name, destination
+        self._reading: Reading | None = Reading(destination, name, self.report)
+
+    def read(self, *, follow: bool, going_on: Callable[["File"], bool]) -> None:
+        """As much as there is. Unless it is to be followed, that is all there will be."""
+        try:
+            source = self.source = self.source or Source(self.found.path)
+            for piece in source.poll():
+                if not going_on(self):
+                    return
+                if piece is Change.REPLACED:
+                    self._reading = Reading(self._destination, self._name, self.report)
+                    self.report.failure = None
+                elif self._reading:
+                    self._feed(self._reading, piece)
+                self.done = source.is_stream and (piece is Change.ENDED or not self._reading)
+                if self.done:
+                    break
+            if self._reading:
+                self._feed(self._reading, None if follow or source.is_stream else Change.ENDED)
+            self.done |= not (follow or source.is_stream)
+            reader = self._reading and self._reading.parser.reader
+            if self.done or not (source.is_stream or (reader.appended if reader else self.found.named)):
+                source.close()  # A folder may hold thousands of files.
+        except OSError as error:
+            self.report.failure, self.done = error.strerror or str(error), True
+
+    def _feed(self, reading: Reading, piece: bytes | Change | None) -> None:
+        parser = reading.parser
+        try:
+            if isinstance(piece, bytes):
+                reading.take(parser.feed(piece))
+            else:
+                reading.take(parser.finish() if piece else parser.pause())
+        except Unreadable as error:
+            self.report.failure, piece = str(error), Change.ENDED
+        if piece is Change.ENDED:
+            self._reading = None
+            if self.source and self.report.failure:
+                self.source.close()
+
+
+class Importer:
+    """`run` and `follow` raise Unavailable. What is wrong with a file goes in its report."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        transport: Transport,
+        settings: Settings,
+        stop: threading.Event | None = None,
+        watch: Callable[[File], None] = lambda file: None,
+    ) -> None:
+        """`watch` is called for each piece that is read."""
+        self.destination = Destination(transport, settings)
+        self.files: dict[Path, File] = {}
+        self._paths, self._stop, self._watch = paths, stop or threading.Event(), watch
+        found = discover(paths)
+        self._names = RunNames([each.path for each in found])
+        self._add(found)
+
+    def _add(self, found: Sequence[Found]) -> None:
+        for each in found:
+            if each.path not in self.files:
+                self.files[each.path] = File(each, self._names.of(each.path), self.destination)
+
+    def _going_on(self, file: File) -> bool:
+        self._watch(file)
+        return not self._stop.is_set()
+
+    def run(self) -> None:
+        for file in self.files.values():
+            while not self._stop.is_set():
+                file.read(follow=False, going_on=self._going_on)
+                if file.done:
+                    break
+                self.destination.outbox.flush()  # A pipe has gone quiet.
+        self.destination.outbox.flush()
+
+    def follow(self, caught_up: Callable[[], None]) -> None:
+        """Until it is stopped, or nothing is left that could grow. Calls `caught_up` after each round."""
+        self.destination.anchor = self._anchor
+        scanned, first = time.monotonic(), True
+        while not self._stop.is_set():
+            for file in self.files.values():
+                before = {run: tally.events for run, tally in file.report.runs.items()}
+                if not file.done:
+                    file.read(follow=True, going_on=self._going_on)
+                for run, tally in file.report.runs.items():
+                    if not first and tally.events != before.get(run):
+                        self.destination.beat(run, file.report)
+            self.destination.outbox.flush()
+            caught_up()
+            if all(file.done for file in self.files.values()) and not any(map(_is_folder, self._paths)):
+                return
+            first = False
+            if not self._stop.wait(_POLL_SECONDS) and time.monotonic() - scanned > _RESCAN_SECONDS:
+                self._add(discover(self._paths))
+                scanned = time.monotonic()
+
+    def _anchor(self, run: str) -> float:
+        """A live log's last step ended when the file was last written, which dates its first."""
+        return self._anchors.get(run) or time.time()
+
+    @cached_property
+    def _anchors(self) -> dict[str, float]:
+        paths = [path for path in self._paths if path != STDIN and (_is_folder(path) or Path(path).is_file())]
+        rehearsal = Importer(paths, _Nowhere(), Settings(self.destination.settings.run), self._stop)
+        rehearsal.run()
+        anchors: dict[str, float] = {}
+        for path, file in rehearsal.files.items():
+            for run in file.report.runs:
+                with suppress(OSError):
+                    if (ledger := rehearsal.destination.ledgers.get(run)) and ledger.opening:
+                        began = path.stat().st_mtime - (ledger.end - ledger.opening.time)
+                        anchors[run] = max(began, anchors.get(run, 0))
+        return anchors
+
+
+def _is_folder(path: str) -> bool:
+    return Path(path).is_dir()

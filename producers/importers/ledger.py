@@ -1,0 +1,91 @@
+"""Where on a run's timeline each imported file was put.
+
+An event counts once only if it has the same time whenever it is sent. A file's first place follows from
+its content alone. The ledger keeps the place of a file that had to go after others, such as a log that a
+restart truncated, for when that file is imported again without them.
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rollscope.schemas.replies import Summary
+
+EPOCH = 946_684_800.0
+"""1 January 2000, where a run starts if nothing tells when it did."""
+
+Role = Literal["main", "restart", "aside"]
+"""An `aside` adds values to steps. Only the others say which steps finished, and when."""
+
+
+class Opening(BaseModel):
+    """The run's first `start`."""
+
+    time: float
+    estimated: bool
+    ours: bool = True
+    """False where a trainer reports the run itself, and imports only add to it."""
+
+
+class Part(BaseModel):
+    """A file's records from one of them on. That record's content is its key."""
+
+    key: str
+    format: str
+    role: Role
+    timed: bool
+    """Its records' own times are used."""
+    origin: float
+    end: float
+    step: int
+    """The last step that it reached."""
+    names: set[str] = set()
+    """Some of the names of its training metrics."""
+    rollouts: bool = False
+
+
+class Ledger:
+    """A small file for each entry, so that several importers can add to one run without a lock."""
+
+    def __init__(self, directory: Path | None) -> None:
+        """Without a directory it remembers nothing."""
+        self.opening: Opening | None = None
+        self.parts: dict[str, Part] = {}
+        self.stored: Summary | None = None
+        """The run on the server, where that has one which this ledger knows nothing of."""
+        self._directory = directory
+        self._changed: dict[str, BaseModel] = {}
+        for file in directory.glob("*.json") if directory else ():
+            with suppress(OSError, ValueError):
+                if file.stem == "opening":
+                    self.opening = Opening.model_validate_json(file.read_bytes())
+                else:
+                    self.parts[file.stem] = Part.model_validate_json(file.read_bytes())
+        self.inherited = bool(self.parts)
+        self.end = max((part.end for part in self.parts.values()), default=0.0)
+
+    def forget(self) -> None:
+        self.opening, self.parts, self.inherited, self.end = None, {}, False, 0.0
+        if self._directory:
+            shutil.rmtree(self._directory, ignore_errors=True)
+
+    def open(self, opening: Opening) -> Opening:
+        self.opening = self._changed["opening"] = opening
+        return opening
+
+    def note(self, part: Part) -> None:
+        self.parts[part.key] = self._changed[part.key] = part
+        self.end = max(self.end, part.end)
+
+    def save(self) -> None:
+        """Raises OSError."""
+        changed, self._changed = self._changed, {}
+        if self._directory and changed:
+            self._directory.mkdir(parents=True, exist_ok=True)
+            for name, entry in changed.items():
+                partial = self._directory / f"{name}.partial"
+                partial.write_text(entry.model_dump_json())
+                partial.replace(self._directory / f"{name}.json")

@@ -1,0 +1,92 @@
+"""Numbers, steps and times, as programs print them and spreadsheets save them."""
+
+import re
+from datetime import UTC, datetime
+
+from rollscope.producers.importers.records import Unreadable
+from rollscope.schemas import limits
+
+BLANK = frozenset({"", "-", "n/a", "na", "#n/a", "none", "null"})
+"""Ways to write that there is no value."""
+
+_WRAPPED = re.compile(
+    r"(?:np\.\w+|numpy\.\w+|(?:torch\.)?tensor|array)\(\[?([^,()\[\]]+)\]?(?:,\s*\w+=.*)?\)"
+)
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_SPACED = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
+_WITH_MARK = {
+    mark: re.compile(rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?")
+    for mark, group in (".,", ",.")
+}
+_UNIX_SECONDS = (1e9, 1e10)
+"""The years 2001 to 2286. A smaller `time` is a duration."""
+
+
+def number(text: str) -> float | None:
+    """Reads `0.1`, `nan`, `np.float64(0.1)` and `tensor(0.1)`. None for anything else."""
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        pass
+    if wrapped := _WRAPPED.fullmatch(text.strip()):
+        return number(wrapped[1])
+    return number(text.replace("−", "-")) if "−" in text else None
+
+
+def step_of(value: float | None) -> int | None:
+    return int(value) if value is not None and 0 <= value <= limits.COUNT and value == int(value) else None
+
+
+def time_of(value: object) -> float | None:
+    """Unix seconds, from those, finer units or an ISO date, which is in UTC unless it names a zone."""
+    if isinstance(value, str):
+        try:
+            moment = datetime.fromisoformat(value.strip())
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except ValueError:
+            return None
+    if isinstance(value, int | float):
+        for per_second in (1, 10**3, 10**6, 10**9):
+            if _UNIX_SECONDS[0] * per_second <= value < _UNIX_SECONDS[1] * per_second:
+                return value / per_second
+    return None
+
+
+class Cells:
+    """Reads a table's numbers. `1,234` means what the table's unambiguous numbers imply."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._point_by_default = delimiter != ";"
+        self._marks: set[str] = set()
+
+    def learn(self, cell: str) -> None:
+        if not _EITHER.fullmatch(cell):
+            self.read(cell)
+
+    def read(self, cell: str) -> float | None:
+        """None if it is no number. Raises Unreadable if it could be two."""
+        if either := _EITHER.fullmatch(cell):
+            if len(self._marks) == 1:
+                return self._with(cell, next(iter(self._marks)))
+            if either[1] == "." and self._point_by_default:
+                return float(cell)
+            raise Unreadable(
+                f"{cell!r} could be {self._with(cell, either[1])} or {cell.replace(either[1], '')}, and "
+                "the other numbers do not tell; save the file with commas between the columns, decimal "
+                "points and no thousands separators"
+            )
+        if (plain := number(cell)) is not None:
+            if "." in cell:
+                self._marks.add(".")
+            return plain
+        cell = _SPACED.sub("", cell.replace("−", "-"))
+        for mark, pattern in _WITH_MARK.items():
+            if pattern.fullmatch(cell) and (value := self._with(cell, mark)) is not None:
+                if not cell.lstrip("+-").isdigit():
+                    self._marks.add(mark)
+                return value
+        return None
+
+    @staticmethod
+    def _with(cell: str, mark: str) -> float | None:
+        return number(cell.replace("," if mark == "." else ".", "").replace(mark, "."))

@@ -1,0 +1,68 @@
+"""What was read from one file, what was skipped, and why."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+_PROBLEMS_KEPT = 10
+_NAMES_SHOWN = 4
+_TEXT_NAMES_KEPT = 1000
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+@dataclass
+class Tally:
+    """What one file gave one run."""
+
+    events: int = 0
+    steps: tuple[int, int] | None = None
+    metrics: set[str] = field(default_factory=set)
+    evals: int = 0
+    rollouts: int = 0
+    restarts: int = 0
+    estimated: bool = False
+    priced: bool = False
+
+
+@dataclass
+class Report:
+    path: str
+    format: str | None = None
+    runs: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    problems: list[str] = field(default_factory=list)
+    """The first few things that looked like data, and were not imported."""
+    skipped: int = 0
+    notes: Counter[str] = field(default_factory=Counter)
+    """What the user should know, though nothing is wrong, and how often it came up."""
+    failure: str | None = None
+    """Why reading stopped early, or never began."""
+    _texts: dict[str, tuple[str, int]] = field(default_factory=dict)
+
+    def skip(self, problem: str, number: int = 1) -> None:
+        self.skipped += number
+        if len(self.problems) < _PROBLEMS_KEPT:
+            self.problems.append(problem)
+
+    def text(self, place: str, name: str, value: object) -> None:
+        """A value that is no number. Whether that is a fault depends on the name's other values."""
+        if name in self._texts:
+            first, times = self._texts[name]
+            self._texts[name] = first, times + 1
+        elif len(self._texts) < _TEXT_NAMES_KEPT:
+            self._texts[name] = f"{place}: {quoted(value)} under {quoted(name)} is not a number", 1
+
+    def conclude(self) -> None:
+        numeric = set().union(*(tally.metrics for tally in self.runs.values()))
+        labels = []
+        for name, (first, times) in self._texts.items():
+            if name in numeric or not numeric:
+                self.skip(first + (f", nor are {times - 1:,} more there" if times > 1 else ""), times)
+            else:
+                labels.append(quoted(name))
+        if labels:
+            more = f" and {len(labels) - _NAMES_SHOWN} more" if len(labels) > _NAMES_SHOWN else ""
+            self.notes[f"left out, as they hold no numbers: {', '.join(labels[:_NAMES_SHOWN])}{more}"] = 1
+        self._texts = {}

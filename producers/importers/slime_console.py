@@ -1,0 +1,27 @@
+"""slime's console: `rollout N: {...}`, `step N: {...}`, `perf N: {...}` and `eval N: {...}`."""
+
+import re
+
+from rollscope.producers.importers.console import Console
+from rollscope.producers.importers.records import Line, Record
+
+
+class SlimeConsole(Console):
+    name = "slime console"
+    hint = ": {'"
+    pattern = re.compile(
+        r"(?<![\w/])(?P<kind>step|rollout|perf|eval|passrate|multi_turn) (?P<step>\d+): (?=\{'[^']+/)",
+        re.IGNORECASE,
+    )
+
+    _rollout: int | None = None
+
+    def convert(self, step: int, found: re.Match[str], line: Line) -> Record:
+        kind = found["kind"].lower()
+        if kind == "rollout":
+            self._rollout = step
+        elif kind == "step" and self._rollout not in (None, step):
+            # Only these lines count optimiser steps. A restart needs every line on one axis.
+            self.report.notes["steps count rollouts; each shows the last of its optimiser steps"] = 1
+            step = self._rollout or 0
+        return super().convert(step, found, line)

@@ -1,0 +1,148 @@
+"""From one file's records for one run to events: their times, restarts, evaluations and identities.
+
+Each event depends only on the records before it and on the file's place in the ledger. So a file that
+has grown gives the same events again, and they count once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rollscope.producers.importers.ledger import Ledger, Part
+from rollscope.producers.importers.names import is_benchmark, is_training, step_seconds
+from rollscope.producers.importers.outbox import Outbox
+from rollscope.producers.importers.placement import TICK, key_of, place
+from rollscope.producers.importers.progress import Progress
+from rollscope.producers.importers.records import Record
+from rollscope.producers.importers.report import Report
+
+_NOMINAL_STEP_SECONDS = 1.0
+_RECORDS_PER_BATCH = 1000
+_NAMES_KEPT = 1000
+_START, _RATE, _VALUES, _EVALS = range(4)
+"""Each record has these indexes in its batch, whether or not it uses them."""
+
+
+@dataclass(frozen=True)
+class Target:
+    run: str
+    label: str
+    ledger: Ledger
+    usd_per_hour: float | None
+    anchor: Callable[[], float | None]
+
+
+class Timeline:
+    def __init__(self, target: Target, restarts: bool, outbox: Outbox, report: Report) -> None:
+        self._target, self._restarts, self._outbox, self._report = target, restarts, outbox, report
+        self._tally = report.runs[target.run]
+        self._part: Part | None = None
+        self._progress = Progress()
+        self._number, self._time = 0, 0.0
+        self._timed_step: int | None = None
+        self._priced = False
+
+    def add(self, record: Record) -> None:
+        training = any(map(is_training, record.metrics))
+        seconds = step_seconds(record.metrics)
+        # A validation before the first step is the same after each restart, so it identifies nothing.
+        if self._part is None or (training and self._progress.step < 0):
+            self._open(record)
+        part = self._part
+        assert part is not None
+        if not training:
+            self._progress.validated(record.step)
+        elif self._progress.goes_back(record, seconds is not None):
+            self._progress, self._timed_step = Progress(), None
+            if part.role != "aside":
+                known = record.time is not None and part.timed and seconds
+                self._time = max(self._time + TICK, (record.time or 0) - (seconds or 0) if known else 0)
+                self._restart(record)
+        elif self._progress.repeats(record):
+            self._report.notes["a step has a metric again, and shows its last value"] += 1
+
+        leads = training and part.role != "aside"
+        ends_step = leads and (record.step > self._progress.step or seconds is not None)
+        if leads and (part.timed or seconds):
+            self._price(part)
+        self._advance(part, record, seconds if leads else None, ends_step)
+        if training:
+            self._progress.trained(record)
+        self._values(record, "step" if ends_step else "metrics")
+        self._remember(part, record, training)
+        self._number += 1
+
+    def _open(self, record: Record) -> None:
+        ledger, key = self._target.ledger, key_of(record)
+        if (part := ledger.parts.get(key)) is None or ledger.opening is None:
+            part = place(ledger, record, self._report.format or "", self._restarts, self._target.anchor)
+            if part.role == "restart" and ledger.inherited:
+                note = "read as a restart of a run imported earlier; give another run its own name with --run"
+                self._report.notes[note] = 1
+        self._part, self._number, self._time = part, 0, part.origin
+        self._tally.estimated |= not part.timed
+        if (opening := ledger.opening) and opening.ours:
+            start = {"type": "start", "time": opening.time, "estimated_times": opening.estimated}
+            label = {"label": self._target.label} if self._target.label != self._target.run else {}
+            self._outbox.add(self._target.run, "import", 0, start | label, self._report)
+        if part.role == "restart":
+            self._restart(record)
+
+    def _restart(self, record: Record) -> None:
+        assert self._part is not None
+        self._tally.restarts += 1
+        resume = {"resume_step": record.step - 1} if record.step else {}  # Else the next step implies it.
+        self._emit(_START, {"type": "start", "estimated_times": not self._part.timed, **resume})
+
+    def _price(self, part: Part) -> None:
+        if self._target.usd_per_hour is not None and not self._priced:
+            self._priced = self._tally.priced = True
+            rate = {"type": "rate", "time": part.origin, "usd_per_hour": self._target.usd_per_hour}
+            self._emit(_RATE, rate)
+
+    def _advance(self, part: Part, record: Record, seconds: float | None, ends_step: bool) -> None:
+        least = self._time + (TICK if self._number or not part.timed else 0)
+        if part.timed:
+            self._time = max(least, record.time or 0)
+        elif seconds is not None:
+            steps = record.covers if self._timed_step is None else record.step - self._timed_step
+            self._time = max(least, self._time + seconds * steps)
+            self._timed_step = max(record.step, self._timed_step or 0)
+        elif ends_step and self._timed_step is None:
+            steps = record.covers if self._progress.step < 0 else record.step - self._progress.step
+            self._time += _NOMINAL_STEP_SECONDS * min(steps, 1000)
+        else:
+            self._time = least
+
+    def _values(self, record: Record, kind: str) -> None:
+        if record.rollout is not None:
+            self._tally.rollouts += 1
+            self._emit(_VALUES, {"type": "rollout", "step": record.step, **record.rollout})
+            return
+        self._emit(_VALUES, {"type": kind, "step": record.step, "metrics": record.metrics})
+        for slot, name in enumerate(filter(is_benchmark, record.metrics), _EVALS):
+            self._tally.evals += 1
+            score = {"benchmark": name, "score": record.metrics[name]}
+            self._emit(slot, {"type": "eval", "step": record.step, **score})
+
+    def _remember(self, part: Part, record: Record, training: bool) -> None:
+        low, high = self._tally.steps or (record.step, record.step)
+        self._tally.steps = min(low, record.step), max(high, record.step)
+        self._tally.metrics.update(record.metrics)
+        if training and len(part.names) < _NAMES_KEPT and not part.names.issuperset(record.metrics):
+            part.names.update(filter(is_training, record.metrics))
+        if self._time >= part.end:
+            part.end, part.step = self._time, max(self._progress.step, record.step if part.rollouts else 0)
+            self._target.ledger.note(part)
+
+    def _emit(self, slot: int, event: dict[str, Any]) -> None:
+        assert self._part is not None
+        batch, position = divmod(self._number, _RECORDS_PER_BATCH)
+        self._tally.events += 1
+        self._outbox.add(
+            self._target.run,
+            f"import-{self._part.key}-{batch}",
+            slot * _RECORDS_PER_BATCH + position,
+            {"time": self._time, **event},
+            self._report,
+        )

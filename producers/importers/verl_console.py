@@ -1,0 +1,44 @@
+"""verl's console: `step:1 - key:value - key:value`, among the model's output."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rollscope.producers.importers.console import Console, date_in
+from rollscope.producers.importers.records import Line, Record
+from rollscope.producers.importers.report import Report
+from rollscope.producers.importers.rows import scalars
+
+_OTHER_PROCESS = re.compile(r"\(\w+ pid=\d+")
+
+
+class VerlConsole(Console):
+    name = "verl console"
+    hint = "step:"
+    # A name with a slash tells it from a model that numbers the steps of its answer.
+    pattern = re.compile(r"(?<![\w/])step:(?P<step>\d+) - (?=(?:\S+:\S+ - )*[^\s:]+/[^:]*:\S)", re.IGNORECASE)
+
+    def __init__(self, head: Sequence[Line], report: Report) -> None:
+        super().__init__(head, report)
+        self._began: float | None = None
+        self._last_name: str | None = None
+
+    def read(self, line: Line) -> Iterable[Record]:
+        if self._began is None and "Ray instance" in line.text:
+            self._began = date_in(line.text)
+        if "validation metrics: {'test_score" in line.text:
+            self.report.notes["left out an initial or final validation, which names no step"] += 1
+        return super().read(line)
+
+    def convert(self, step: int, found: re.Match[str], line: Line) -> Record:
+        text, place = found.string[found.end() :], f"line {line.number}"
+        if (other := _OTHER_PROCESS.search(text)) is not None:
+            self.report.skip(f"{place}: the end of it, which other output has run into")
+            text = text[: other.start()].rpartition(" - ")[0]
+        pairs = [pair.rpartition(":") for pair in text.split(" - ") if pair]
+        values = {name or value: value for name, _, value in pairs}
+        last_name = next(reversed(values), None)
+        if not line.ended and last_name != self._last_name:
+            self.report.skip(f"{place}: it has no line end, and looks half written")
+            return Record(step)
+        self._last_name = last_name
+        return Record(step, scalars(values, place, self.report), began=self._began)
