@@ -11,6 +11,7 @@ from rollscope.producers.importers.rows import scalars
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _REPEATED = re.compile(r"\s*\[repeated \d+x across cluster\].*")
+_OBJECT = re.compile(r"<[A-Za-z_][^<>']*>")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
 
 
@@ -63,7 +64,7 @@ class Console(Reader):
         """By default the metrics are a printed dict. It is parsed, never evaluated."""
         text, place = found.string[found.end() :], f"line {line.number}"
         try:
-            node = ast.parse(text[: text.rfind("}") + 1].replace("=<", "=").replace(">)", ")"), mode="eval")
+            node = ast.parse(_OBJECT.sub("object", text[: text.rfind("}") + 1]), mode="eval")
             values = _values(node.body) if isinstance(node.body, ast.Dict) else None
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             values = None

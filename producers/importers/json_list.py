@@ -8,10 +8,12 @@ from typing import Any
 from rollscope.producers.importers.json_lines import DECORATION, JsonLines
 from rollscope.producers.importers.records import Line, Reader, Record, Unreadable
 from rollscope.producers.importers.report import Report
+from rollscope.producers.importers.rows import check_order
 from rollscope.producers.importers.verl_jsonl import VerlJsonl
 from rollscope.schemas import limits
 
 _BETWEEN = re.compile(r"[\s,]*")
+_STEP = re.compile(r'"step"\s*:\s*(\d+)', re.IGNORECASE)
 _LONGEST_ROW = 4 * limits.MIB
 _DECODER = json.JSONDecoder()
 
@@ -32,6 +34,7 @@ class JsonList(Reader):
         self._inside = self._done = False
         self._pending: list[str] = []
         self._size = self._rows = 0
+        check_order({"step": step} for step in _STEP.findall(_content(head)))
 
     @classmethod
     def claims(cls, head: Sequence[Line]) -> bool:

@@ -25,7 +25,8 @@ _UNIX_SECONDS = (1e9, 1e10)
 def number(text: str) -> float | None:
     """Reads `0.1`, `nan`, `np.float64(0.1)` and `tensor(0.1)`. None for anything else."""
     try:
-        return None if "_" in text else float(text)
+        value = float(text)
+        return None if "_" in text else value  # To Python, 1_2 is twelve.
     except ValueError:
         pass
     if wrapped := _WRAPPED.fullmatch(text.strip()):

@@ -1,0 +1,52 @@
+import gzip
+import subprocess
+
+from tests.support.processes import ROLLSCOPE, Process, Server, cli, until
+
+
+def test_view_serves_prints_the_page_and_follows(tmp_path):
+    path = tmp_path / "grpo.log"
+    path.write_text("step:1 - a/b:0.5 - timing_s/step:100\n")
+    with Server("view", path, "--follow", "--usd-per-hour", 36) as view:
+        view.wait_for(f"{view.url}/runs/grpo\n")
+        with path.open("a") as file:
+            file.write("step:2 - a/b:0.75 - timing_s/step:100\n")
+        until(lambda: view.api.values("grpo", "a/b") == {1: 0.5, 2: 0.75})
+        assert round(view.api.values("grpo", "cost/total_usd")[2], 3) == 2
+        assert view.stop() == 0
+        assert "verl console into grpo: steps 1 to 2, 2 metrics; times are estimates" in view.output
+
+
+def test_import_ends_with_what_was_read_and_skipped(server, run, tmp_path):
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"step,a,\x1b[2Jnote\n1,1,x\n2,\x1b[31moops,y\n"))
+    (tmp_path / "config.json").write_text("{}")
+    done = cli("import", tmp_path, "--run", run, "--usd-per-hour", 1, "--url", server.url, check=False)
+    assert (done.returncode, server.api.values(run, "a")) == (1, {1: 1})
+    assert f"CSV into {run}: step 1, 1 metric" in done.stdout and f"{server.url}/runs/{run}" in done.stdout
+    for said in (
+        "line 3: '\\x1b[31moops' under 'a'",
+        "hold no numbers",
+        "config.json: passed over",
+        "not used",
+    ):
+        assert said in done.stderr
+    assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_pipe_is_sent_as_it_comes(server, run):
+    command = [*ROLLSCOPE, "import", "-", "--run", run, "--url", server.url]
+    piped = Process(command, stdin=subprocess.PIPE).launch()
+    try:
+        piped.process.stdin.write(b"step:1 - a/b:1\n")
+        piped.process.stdin.flush()
+        until(lambda: server.api.values(run, "a/b"))
+        piped.process.communicate(b"step:2 - a/b:2\n", timeout=60)
+    finally:
+        assert piped.stop() == 0
+    assert server.api.values(run, "a/b") == {1: 1, 2: 2}
+
+
+def test_a_file_with_nothing_to_import_fails(server, tmp_path):
+    (tmp_path / "a.txt").write_text("hello\n")
+    done = cli("import", tmp_path / "a.txt", "--url", server.url, check=False)
+    assert done.returncode == 1 and "no metrics in a known format" in done.stderr

@@ -1,0 +1,59 @@
+"""Files from tensorboardX's writer. tests/frameworks has those from PyTorch's and TensorBoard's own."""
+
+import numpy as np
+import pytest
+from tensorboardX import SummaryWriter
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.proto.tensor_pb2 import TensorProto
+
+from tests.importers.support import read
+
+
+def write(folder, suffix, rewards, validated=None):
+    with SummaryWriter(folder, filename_suffix=suffix) as writer:
+        if validated is not None:
+            writer.add_scalar("val/test_score/math", 0.5, validated)
+        for step, reward in rewards.items():
+            writer.add_scalar("critic/score/mean", reward, step)
+            writer.add_scalar("actor/entropy", 1 / step, step)
+            writer.add_text("sample", "hello", step)
+            writer.add_histogram("lengths", np.arange(5), step)
+    return next(folder.glob(f"*{suffix}"))
+
+
+def test_a_folders_files_are_one_run_and_a_second_that_goes_back_is_a_restart(imports, tmp_path):
+    write(tmp_path / "tb", ".1", {1: 0.125, 2: 0.25, 3: 0.375, 4: 0.5})
+    write(tmp_path / "tb", ".2", {3: 0.75}, validated=2)
+    for _ in range(2):
+        assert [report.problems for report in imports(tmp_path / "tb")] == [[], []]
+        assert imports.values("critic/score/mean") == {1: 0.125, 2: 0.25, 3: 0.75}
+        assert imports.values("actor/entropy") == {step: np.float32(1 / step) for step in (1, 2, 3)}
+        assert imports.evals == {("val/test_score/math", 2): 0.5}
+        assert (imports.summary["restarts"], imports.summary["estimated_times"]) == (1, False)
+
+
+def test_scalars_as_tensors(tmp_path):
+    tensors = {
+        "float": (TensorProto(dtype="DT_FLOAT", float_val=[0.5]), 0.5),
+        "double": (TensorProto(dtype="DT_DOUBLE", double_val=[0.1]), 0.1),
+        "packed": (TensorProto(dtype="DT_FLOAT", tensor_content=np.float32(-2).tobytes()), -2),
+        "int": (TensorProto(dtype="DT_INT32", int_val=[-7]), -7),
+        "long": (TensorProto(dtype="DT_INT64", int64_val=[2**40]), 2**40),
+        "half": (TensorProto(dtype="DT_HALF", half_val=[int(np.float16(1.5).view(np.uint16))]), 1.5),
+    }
+    pair = TensorProto(dtype="DT_FLOAT", float_val=[1, 2], tensor_shape={"dim": [{"size": 2}]})
+    values = [Summary.Value(tag=tag, tensor=tensor) for tag, (tensor, _) in tensors.items()]
+    with SummaryWriter(tmp_path) as writer:
+        summary = Summary(value=[*values, Summary.Value(tag="pair", tensor=pair)])
+        writer.file_writer.add_summary(summary, 0)
+    assert read(tmp_path, run="r")[0].values["r"] == {tag: {0: value} for tag, (_, value) in tensors.items()}
+
+
+@pytest.mark.parametrize("cause", ["damaged", "half written"])
+def test_damage_costs_one_record_and_is_said(tmp_path, cause):
+    path = write(tmp_path, ".1", {1: 0.125, 2: 0.25, 3: 0.375})
+    data, value = path.read_bytes(), np.float32(0.375).tobytes()
+    path.write_bytes(data.replace(value, bytes(4)) if cause == "damaged" else data[: data.index(value) + 2])
+    sent, report = read(path, run="r")
+    assert sent.values["r"]["critic/score/mean"] == {1: 0.125, 2: 0.25}
+    assert cause in report.problems[0]
