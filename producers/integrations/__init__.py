@@ -1,0 +1,1 @@
+"""Hooks into training frameworks. None imports its framework, and none lets an error reach it."""

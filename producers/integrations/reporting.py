@@ -1,0 +1,67 @@
+"""What every integration sends in the same way."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from rollscope.producers.importers.names import is_benchmark
+from rollscope.producers.importers.rows import as_number
+from rollscope.producers.sdk.init import init
+from rollscope.producers.sdk.run import Run
+from rollscope.producers.sdk.values import flat_metrics
+
+
+def run_name(*choices: object) -> str:
+    """ROLLSCOPE_RUN, or else the first of the framework's names that is set."""
+    return str(next(filter(None, (os.environ.get("ROLLSCOPE_RUN"), *choices))))
+
+
+def open_run(name: str, *, trainer: bool, usd_per_hour: float | None = None, **settings: Any) -> Run:
+    """Raises ValueError on a malformed setting."""
+    run = init(name, role="trainer" if trainer else "worker", **settings)
+    price: Any = os.environ.get("ROLLSCOPE_USD_PER_HOUR") or None if usd_per_hour is None else usd_per_hour
+    if trainer and price is not None:
+        run.rate(price, time=settings.get("time"))
+    return run
+
+
+def numbers(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """Frameworks log text and tables too, which is no fault of the user's."""
+    read = ((str(name), as_number(value)) for name, value in flat_metrics(metrics).items())
+    return {name: value for name, value in read if value is not None}
+
+
+def log_with_evals(run: Run, step: int, metrics: Mapping[str, float]) -> None:
+    if metrics:
+        run.log(metrics, step)
+    for name in filter(is_benchmark, metrics):
+        run.eval(step, name, metrics[name])
+
+
+def transcript(prompt: Any, response: Any) -> str:
+    """Each is text, or a list of chat messages."""
+
+    def text(part: Any) -> str:
+        if isinstance(part, list) and all(isinstance(message, Mapping) for message in part):
+            return "\n\n".join(
+                f"{message.get('role')}: {content(message.get('content') or message.get('tool_calls') or '')}"
+                for message in part
+            )
+        return str(part)
+
+    def content(value: Any) -> str:
+        if isinstance(value, list):  # Images are named, not spelled out.
+            return "\n".join(
+                str(item.get("text") or item.get("function") or f"[{item.get('type')}]")
+                if isinstance(item, Mapping)
+                else str(item)
+                for item in value
+            )
+        return str(value)
+
+    return f"{text(prompt)}\n\n{text(response)}"
+
+
+def verdict(value: Any) -> bool | None:
+    """`passed`, from a reward function's own `acc` where that is yes or no."""
+    return bool(value) if value in (0, 1) else None

@@ -1,0 +1,99 @@
+"""Against stand-ins shaped like slime's `Sample` and logging function. slime itself needs GPUs."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from rollscope.integrations import slime as public
+from rollscope.producers.integrations import slime
+
+ARGS = SimpleNamespace(n_samples_per_prompt=2, start_rollout_id=0, wandb_key="hunter2", lr=0.1)
+
+
+def sample(index, reward, versions, status="completed", **fields):
+    defaults = {"prompt": [{"role": "user", "content": "2+2?"}], "response": "4", "loss_mask": None}
+    return SimpleNamespace(
+        **{**defaults, "metadata": {}, "remove_sample": False, "tokens": [0] * 7, **fields},
+        index=index,
+        group_index=index // 2,
+        response_length=4,
+        reward=reward,
+        get_reward_value=lambda args: reward,
+        weight_versions=versions,
+        status=SimpleNamespace(value=status),
+    )
+
+
+@pytest.fixture
+def process(monkeypatch):
+    """Starts afresh, as a new slime process does, and gives its logging module."""
+
+    def close():
+        assert slime._reporter._run is None or slime._reporter._run.close(60)
+
+    def process():
+        close()
+        module = SimpleNamespace(log=lambda args, metrics, step_key: "slime's own")
+        monkeypatch.setitem(sys.modules, "slime.observability.logging_utils", module)
+        monkeypatch.setattr(slime, "_reporter", slime._Reporter())
+        return module
+
+    yield process
+    close()
+
+
+def test_rollouts_versions_metrics_and_a_resume(live, run, process, warnings):
+    logging_utils = process()
+    assert public.log_rollout(0, ARGS, [sample(0, 1, ["1"]), sample(1, 0, ["1"])], {"x": 5}, 0) is False
+    assert logging_utils.log(ARGS, {"eval/aime": 0.5, "eval/step": 0}, step_key="eval/step") == "slime's own"
+    public.log_rollout(
+        1, ARGS, [sample(2, 1, ["1"], loss_mask=[1, 0, 0, 0]), sample(3, 1, ["2", "2"])], None, 0
+    )
+    public.log_rollout(2, ARGS, [sample(4, 0, ["3"]), sample(5, 0, ["3"])], None, 0)
+    process()
+    resumed = SimpleNamespace(**{**vars(ARGS), "start_rollout_id": 2})
+    public.log_rollout(2, resumed, [sample(4, 1, ["1"]), sample(5, None, ["1"], "failed")], None, 0)
+    logging_utils = process()
+    public.before_train_step(ARGS, 2, 1, None, None, None)
+    logging_utils.log(ARGS, {"train/grad_norm": 3, "train/step": 5}, step_key="train/step")
+    process()
+
+    assert live.values(run, "dynsam/rewards/mean") == {0: 0.5, 1: 1, 2: 1}
+    assert live.values(run, "partial/avg_staleness") == {0: 0, 1: 0.2, 2: 0}
+    assert live.values(run, "dynsam/infra_error/seq_rate")[2] == 0.5
+    assert (live.values(run, "x"), live.values(run, "train/grad_norm")) == ({0: 5}, {2: 3})
+    assert [(e["benchmark"], e["score"]) for e in live.get(f"/runs/{run}/evals")["evals"]] == [
+        ("eval/aime", 0.5)
+    ]
+    assert live.get(f"/runs/{run}")["restarts"] == 1
+    exported = live.http.get(f"/api/v1/runs/{run}/export").text
+    assert "user: 2+2?" in exported and "hunter2" not in exported
+    assert warnings() == []
+
+
+def test_a_rollout_from_several_versions_gives_no_staleness(live, run, process, warnings):
+    process()
+    for step, versions in enumerate((["1"], ["1", "2"], ["2", "3"])):
+        public.log_rollout(step, ARGS, [sample(0, 1, versions)], None, 0)
+    process()
+    assert live.values(run, "partial/avg_staleness") == {0: 0}
+    assert (len(live.values(run, "dynsam/rewards/mean")), len(warnings())) == (3, 1)
+
+
+def test_other_internals_warn_once_and_leave_step_metrics(live, run, process, warnings):
+    process()
+    for step in (0, 1):
+        assert public.log_rollout(step, ARGS, [object()], {"x": step}, 2.5) is False
+    process()
+    assert (live.values(run, "x"), len(warnings())) == ({0: 0, 1: 1}, 1)
+
+
+def test_neither_a_bad_setting_nor_another_signature_raises(process, monkeypatch, warnings):
+    process()
+    monkeypatch.setenv("ROLLSCOPE_URL", "nonsense")
+    assert [public.log_rollout(0, ARGS, [], None, 1), public.log_rollout(), len(warnings())] == [
+        False,
+        False,
+        1,
+    ]
