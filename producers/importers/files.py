@@ -14,10 +14,12 @@ STDIN = "-"
 _ENDING = re.compile(r"(?:\.(?:events|jsonl?|ndjson|csv|tsv|log|txt|out|err|gz))+$", re.IGNORECASE)
 _ROTATED = re.compile(r"(.*\.[a-z]+)(?:\.(\d+)|[.-](\d{4}-?\d\d-?\d\d[\d_-]*))?(?:\.gz)?", re.IGNORECASE)
 _SAYS_NOTHING = re.compile(
-    r"\d+|.*tfevents.*|trainer_state|trainer_log|metrics|history|progress|results?|train(?:ing)?|run"
+    r".*tfevents.*|trainer_state|trainer_log|metrics|history|progress|results?|train(?:ing)?|run"
     r"|console|output|out|stdout|stderr|nohup|logs?",
     re.IGNORECASE,
 )
+_DUMP = re.compile(r"(\d+)\.jsonl(?:\.gz)?", re.IGNORECASE)
+"""A step's rollouts."""
 _PLAIN_FOLDER = re.compile(r"checkpoint-\d+|logs?|files|tb|tensorboard", re.IGNORECASE)
 _NEVER_LOGS = frozenset({".py", ".sh", ".md", ".yaml", ".yml", ".toml", ".ipynb"})
 
@@ -61,8 +63,8 @@ def discover(paths: Sequence[str]) -> list[Found]:
     def order(path: Path) -> tuple[object, ...]:
         if "tfevents" in path.name:
             return 0, _natural(Path(path.name))
-        if (stem := _ENDING.sub("", path.name)).isdecimal():  # Rollouts, by step.
-            return 2, int(stem)
+        if dump := _DUMP.fullmatch(path.name):
+            return 2, int(dump[1])
         live, age = _rotation(path)
         return 1, first_seen[live], age
 
@@ -73,7 +75,7 @@ def _home(path: Path) -> Path:
     """What a run is named after: the file, or its folder where the file's name says nothing."""
     path = _rotation(Path(os.path.normpath(path.absolute())))[0]
     stem = _ENDING.sub("", path.name)
-    if stem and not _SAYS_NOTHING.fullmatch(stem):
+    if stem and not (_SAYS_NOTHING.fullmatch(stem) or _DUMP.fullmatch(path.name)):
         return path.with_name(stem)
     folder = path.parent
     while _PLAIN_FOLDER.fullmatch(folder.name):

@@ -142,7 +142,7 @@ class Importer:
             for run in file.report.runs:
                 with suppress(OSError):
                     if (ledger := rehearsal.destination.ledgers.get(run)) and ledger.opening:
-                        began = path.stat().st_mtime - (ledger.end - ledger.opening.time)
+                        began = min(path.stat().st_mtime, time.time()) - (ledger.end - ledger.opening.time)
                         anchors[run] = max(began, anchors.get(run, 0))
         return anchors
 

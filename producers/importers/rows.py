@@ -77,6 +77,11 @@ def as_number(value: object) -> float | None:
     return float(value) if isinstance(value, int | float) else None
 
 
+def verdict(value: Any) -> bool | None:
+    """`passed`, from a reward function's own `acc` where that is yes or no."""
+    return bool(value) if value in (0, 1) else None
+
+
 def scalars(
     values: Mapping[str, Any], place: str, report: Report, null: float | None = None, prefix: str = ""
 ) -> dict[str, float]:
@@ -118,6 +123,8 @@ def to_records(row: dict[str, Any], place: str, report: Report) -> list[Record]:
         record.time = time_of(as_number(row[named.time]) or row[named.time])
         if record.time is not None:
             del row[named.time]
+        elif row[named.time] and named.time.lower() != "time":
+            report.notes[f"{quoted(named.time)} gives no times, as it is neither Unix time nor ISO 8601"] = 1
     if named.run:
         run = row.pop(named.run)
         record.run = None if run is None else valid_text(str(run)).strip() or None
@@ -134,7 +141,9 @@ def check_order(rows: Iterable[Mapping[str, Any]]) -> None:
     for row in rows:
         named = columns(tuple(row))
         if named.step and (step := as_number(row[named.step])) is not None:
-            filled = [name for name, value in row.items() if value not in (None, "")]
+            filled = [
+                list(v) if isinstance(v, dict) else name for name, v in row.items() if v not in (None, "")
+            ]
             key = str([row.get(named.run or ""), named.value and row.get(named.metric or ""), filled])
             series.setdefault(key, []).append(step)
     moves = [after - before for steps in series.values() for before, after in pairwise(steps)]

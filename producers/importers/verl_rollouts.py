@@ -7,7 +7,7 @@ from typing import Any
 from rollscope.producers.importers.json_lines import JsonLines
 from rollscope.producers.importers.records import Record
 from rollscope.producers.importers.report import Report, quoted
-from rollscope.producers.importers.rows import as_number, take_step
+from rollscope.producers.importers.rows import as_number, take_step, verdict
 from rollscope.producers.sdk.values import valid_text
 from rollscope.schemas import limits
 
@@ -49,7 +49,7 @@ class VerlRollouts(JsonLines):
             "id": key[0] if key else _name(row.get("request_id")),
             "dataset": _name(row.get("data_source")),
             "reward": reward,
-            "passed": bool(row["acc"]) if row.get("acc") in (0, 1) else None,
+            "passed": verdict(row.get("acc")),
             "text": text[: limits.TEXT_CHARS],
         }
         return [Record(step, rollout={name: value for name, value in fields.items() if value is not None})]

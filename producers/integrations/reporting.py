@@ -60,8 +60,3 @@ def transcript(prompt: Any, response: Any) -> str:
         return str(value)
 
     return f"{text(prompt)}\n\n{text(response)}"
-
-
-def verdict(value: Any) -> bool | None:
-    """`passed`, from a reward function's own `acc` where that is yes or no."""
-    return bool(value) if value in (0, 1) else None

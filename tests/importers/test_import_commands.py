@@ -50,3 +50,18 @@ def test_a_file_with_nothing_to_import_fails(server, tmp_path):
     (tmp_path / "a.txt").write_text("hello\n")
     done = cli("import", tmp_path / "a.txt", "--url", server.url, check=False)
     assert done.returncode == 1 and "no metrics in a known format" in done.stderr
+
+
+def test_a_follower_outlasts_the_server(run, scratch, tmp_path):
+    path = tmp_path / "a.log"
+    path.write_text("step:1 - a/b:1\n")
+    with Server("serve", "--data", scratch / run) as server:
+        command = [*ROLLSCOPE, "import", path, "--follow", "--run", run, "--url", server.url]
+        with Process(command) as follower:
+            server.kill()
+            with path.open("a") as file:
+                file.write("step:2 - a/b:2\n")
+            follower.wait_for("Trying until it answers")
+            server.start()
+            until(lambda: server.api.values(run, "a/b") == {1: 1, 2: 2})
+            assert follower.stop() == 0

@@ -152,6 +152,11 @@ def test_runs_with_one_name_stay_apart(imports, tmp_path):
     assert sorted(start.get("label", "lr2") for start in sent.of("start")) == ["lr2", "x/lr1", "y/lr1"]
 
 
+def test_numbered_logs_are_runs_of_their_own(imports):
+    sent, _ = read(*(imports.write(f"{seed}.log", f"step:1 - a/b:{seed}") for seed in (1, 2)))
+    assert sent.values == {"1": {"a/b": {1: 1}}, "2": {"a/b": {1: 2}}}
+
+
 def dump(step, *scores):
     return [
         {
