@@ -6,6 +6,7 @@ restart truncated, for when that file is imported again without them.
 """
 
 import shutil
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -17,8 +18,14 @@ from rollscope.schemas.replies import Summary
 EPOCH = 946_684_800.0
 """1 January 2000, where a run starts if nothing tells when it did."""
 
+_MARKS_KEPT = 20_000
+
 Role = Literal["main", "restart", "aside"]
 """An `aside` adds values to steps. Only the others say which steps finished, and when."""
+
+
+def _checksum(value: object) -> int:
+    return zlib.crc32(repr(value).encode())
 
 
 class Opening(BaseModel):
@@ -45,6 +52,23 @@ class Part(BaseModel):
     names: set[str] = set()
     """Some of the names of its training metrics."""
     rollouts: bool = False
+    marks: list[tuple[int, int, int]] = []
+    """For each of its first records: checksums of its timing and its values, and their revision."""
+
+    def forks(self, number: int, timing: object) -> bool:
+        """Whether another file began alike and went on otherwise, as after a resume from further back."""
+        return number < len(self.marks) and self.marks[number][0] != _checksum(timing)
+
+    def revision(self, number: int, timing: object, metrics: dict[str, float]) -> int:
+        """How often the record's values have changed, by an edit or because it was half written."""
+        if number >= _MARKS_KEPT:
+            return 0
+        values, revision = _checksum(sorted(metrics.items())), 0
+        if number < len(self.marks):
+            _, before, revision = self.marks[number]
+            revision += values != before
+        self.marks[number : number + 1] = [(_checksum(timing), values, revision)]
+        return revision
 
 
 class Ledger:

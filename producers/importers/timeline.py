@@ -48,8 +48,13 @@ class Timeline:
         # A validation before the first step is the same after each restart, so it identifies nothing.
         if self._part is None or (training and self._progress.step < 0):
             self._open(record)
+        timing = (record.step, record.time, seconds)
+        if self._part and self._part.forks(self._number, timing):
+            self._progress = Progress()
+            self._open(record)
         part = self._part
         assert part is not None
+        revision = part.revision(self._number, timing, record.metrics)
         if not training:
             self._progress.validated(record.step)
         elif self._progress.goes_back(record, seconds is not None):
@@ -68,7 +73,7 @@ class Timeline:
         self._advance(part, record, seconds if leads else None, ends_step)
         if training:
             self._progress.trained(record)
-        self._values(record, "step" if ends_step else "metrics")
+        self._values(record, "step" if ends_step else "metrics", revision)
         self._remember(part, record, training)
         self._number += 1
 
@@ -114,16 +119,16 @@ class Timeline:
         else:
             self._time = least
 
-    def _values(self, record: Record, kind: str) -> None:
+    def _values(self, record: Record, kind: str, revision: int) -> None:
         if record.rollout is not None:
             self._tally.rollouts += 1
             self._emit(_VALUES, {"type": "rollout", "step": record.step, **record.rollout})
             return
-        self._emit(_VALUES, {"type": kind, "step": record.step, "metrics": record.metrics})
+        self._emit(_VALUES, {"type": kind, "step": record.step, "metrics": record.metrics}, revision)
         for slot, name in enumerate(filter(is_benchmark, record.metrics), _EVALS):
             self._tally.evals += 1
             score = {"benchmark": name, "score": record.metrics[name]}
-            self._emit(slot, {"type": "eval", "step": record.step, **score})
+            self._emit(slot, {"type": "eval", "step": record.step, **score}, revision)
 
     def _remember(self, part: Part, record: Record, training: bool) -> None:
         low, high = self._tally.steps or (record.step, record.step)
@@ -133,15 +138,16 @@ class Timeline:
             part.names.update(filter(is_training, record.metrics))
         if self._time >= part.end:
             part.end, part.step = self._time, max(self._progress.step, record.step if part.rollouts else 0)
-            self._target.ledger.note(part)
+        self._target.ledger.note(part)
 
-    def _emit(self, slot: int, event: dict[str, Any]) -> None:
+    def _emit(self, slot: int, event: dict[str, Any], revision: int = 0) -> None:
+        """Of two values with one time, the store serves the one whose batch id sorts last."""
         assert self._part is not None
         batch, position = divmod(self._number, _RECORDS_PER_BATCH)
         self._tally.events += 1
         self._outbox.add(
             self._target.run,
-            f"import-{self._part.key}-{batch}",
+            f"import-{self._part.key}-{batch}" + (f"-r{revision:06}" if revision else ""),
             slot * _RECORDS_PER_BATCH + position,
             {"time": self._time, **event},
             self._report,

@@ -56,7 +56,7 @@ def test_a_follower_outlasts_the_server(run, scratch, tmp_path):
     path = tmp_path / "a.log"
     path.write_text("step:1 - a/b:1\n")
     with Server("serve", "--data", scratch / run) as server:
-        command = [*ROLLSCOPE, "import", path, "--follow", "--run", run, "--url", server.url]
+        command = [*ROLLSCOPE, "import", path, "--follow", "--wait", 0, "--run", run, "--url", server.url]
         with Process(command) as follower:
             server.kill()
             with path.open("a") as file:
@@ -65,3 +65,12 @@ def test_a_follower_outlasts_the_server(run, scratch, tmp_path):
             server.start()
             until(lambda: server.api.values(run, "a/b") == {1: 1, 2: 2})
             assert follower.stop() == 0
+
+
+def test_a_log_sent_through_kafka_twice_counts_once(on_kafka, run, tmp_path):
+    path = tmp_path / "a.log"
+    for steps in ((1, 2, 3), (1, 2, 3, 2)):
+        path.write_text("".join(f"step:{step} - a/b:{place}\n" for place, step in enumerate(steps)))
+        cli("import", path, "--run", run, "--url", on_kafka.send_to)
+    until(lambda: on_kafka.api.values(run, "a/b") == {1: 0, 2: 3})
+    assert on_kafka.api.get(f"/runs/{run}")["restarts"] == 1

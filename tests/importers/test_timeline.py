@@ -61,7 +61,9 @@ def test_a_file_that_has_grown_adds_only_what_is_new(tmp_path_factory, steps, da
     for cut in (*sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=3))), len(text), len(text)):
         path.write_text(text[:cut])
         Importer([str(path)], sent, Settings(ledgers=path.parent / "ledgers")).run()
-    assert sent.events == read(path)[0].events
+    whole = read(path)[0]
+    assert sent.values == whole.values
+    assert sent.events.keys() == whole.events.keys()
 
 
 def test_a_copy_imported_from_another_machine_adds_nothing(imports, tmp_path):
@@ -143,6 +145,29 @@ def test_checkpoints_repeat_one_history(imports, tmp_path):
     assert sent.values["grpo"]["reward"] == {2: 2, 4: 4, 6: 6, 8: 8, 10: 10}
     [start] = sent.of("start")
     assert [round(event["time"] - start["time"]) for event in sent.of("step")] == [10, 20, 30, 40, 50]
+
+
+def test_a_history_that_forks_from_an_earlier_one_is_a_restart(imports):
+    def state(*rewards):
+        history = [{"step": s, "reward": r, "step_time": r} for s, r in enumerate(rewards, 1)]
+        return imports.write("trainer_state.json", json.dumps({"log_history": history}))
+
+    for rewards in ([10, 20, 30, 40, 50], [10, 20, 3], [10, 20, 3, 4], [10, 20, 3, 4]):
+        imports(state(*rewards))
+    assert (imports.values("reward"), imports.summary["restarts"]) == ({1: 10, 2: 20, 3: 3, 4: 4}, 1)
+
+
+def test_a_corrected_value_replaces_the_first(imports):
+    for value in (5, 7, 6, 6):
+        imports(imports.write("a.csv", "step,a", "1,1", f"2,{value}", "3,3"))
+    assert (imports.values("a"), imports.summary["restarts"]) == ({1: 1, 2: 6, 3: 3}, 0)
+
+
+def test_a_value_that_was_cut_short_is_corrected(imports, tmp_path):
+    for end in ("0.6", "0.648\n"):
+        (tmp_path / "a.log").write_text(f"step:1 - a/b:1\nstep:2 - a/b:{end}")
+        imports(tmp_path / "a.log")
+    assert (imports.values("a/b"), imports.summary["restarts"]) == ({1: 1, 2: 0.648}, 0)
 
 
 def test_runs_with_one_name_stay_apart(imports, tmp_path):

@@ -59,7 +59,7 @@ class _Tireless:
         self._transport, self._stop = transport, stop
 
     def send(self, batches: Sequence[bytes]) -> Delivered:
-        backoff, said = Backoff(), False
+        backoff, said = Backoff(longest=5), False
         while True:
             try:
                 return self._transport.send(batches)
