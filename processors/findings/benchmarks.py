@@ -13,6 +13,8 @@ _HISTORY = 20
 _SUSPECTS_FROM = 5
 """Dataset changes count as suspects from this many checkpoints before the fall."""
 _ONE_SCORE, _TWO_SCORES = 4, 2.5
+_LEAST_NOISE = 0.02
+"""Of the level. Close checkpoints score alike, so their jumps understate how far a healthy score wanders."""
 _DONE = {"add": "added", "remove": "removed", "reweight": "reweighted"}
 
 
@@ -29,7 +31,7 @@ def _noise(before: Sequence[Score]) -> float | None:
     grain = min(
         (abs(jump) for jump in jumps if jump), default=0
     )  # A small benchmark moves a problem at a time.
-    return max(spread * (1 + 4 / len(jumps)), grain, 0.01 * abs(before[-1].score)) or None
+    return max(spread * (1 + 4 / len(jumps)), grain) or None
 
 
 def _level(before: Sequence[Score]) -> float:
@@ -48,6 +50,7 @@ def _falls(facts: Facts, scores: list[Score]) -> Iterator[Finding]:
     while at < len(scores):
         before = scores[max(at - _HISTORY, settled) : at]
         noise, level = _noise(before[:-1] or before) if before else None, _level(before or scores[:1])
+        noise = noise and max(noise, _LEAST_NOISE * abs(level))
         falls = [(level - score.score) / noise if noise else 0 for score in scores[at - 1 : at + 1]]
         if not noise or (falls[1] < _ONE_SCORE and min(falls) < _TWO_SCORES):
             at += 1

@@ -13,6 +13,8 @@ from rollscope.schemas.replies import Finding
 
 _MUST_BE_FINITE: tuple[Role, ...] = ("grad_norm", "policy_loss", "entropy", "reward", "mismatch")
 _RECOVERED_AFTER = 5
+_HABIT_POINTS = 200
+_LASTING = 3
 
 
 def _moved(facts: Facts, kind: str, what: str, curve: Curve, episode: Episode, sign: int = 1) -> Finding:
@@ -36,8 +38,19 @@ def _moved(facts: Facts, kind: str, what: str, curve: Curve, episode: Episode, s
 
 
 def grad_spike(facts: Facts) -> Iterator[Finding]:
+    """Some runs spike by habit. There, a spike is news only if it outdoes the recent ones, or lasts."""
     curve = facts.role("grad_norm").positive
-    for episode in rises(np.log(curve.values), (SPIKE._replace(sigmas=6), SHIFT), math.log(2)):
+    logs, earlier = np.log(curve.values), list[tuple[int, float]]()
+    for episode in rises(logs, (SPIKE._replace(sigmas=6), SHIFT), math.log(2)):
+        heights = logs[episode.began : episode.last + 1] - episode.baseline
+        recent = sorted(height for at, height in earlier if at > episode.began - _HABIT_POINTS)
+        earlier.append((episode.last, heights.max()))
+        if len(recent) >= 2:
+            lasting = np.convolve(heights > math.log(2), np.ones(_LASTING))[: len(heights)] == _LASTING
+            news = np.flatnonzero(lasting | (heights > recent[-2] + math.log(2)))
+            if not len(news):
+                continue
+            episode = episode._replace(known=max(episode.known, episode.began + int(news[0])))
         yield _moved(facts, "grad_spike", "The gradient norm jumped", curve, episode)
 
 

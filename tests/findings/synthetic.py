@@ -2,7 +2,8 @@
 
 Healthy is not quiet. Noise is autocorrelated and heavy-tailed, and differs from run to run. Entropy
 decays, KL at lag 0 creeps, steps slow down and every tenth validates, errors come in clumps, the trainer
-restarts, and benchmarks have sampling error and checkpoint-to-checkpoint noise.
+restarts, and benchmarks have sampling error and checkpoint-to-checkpoint noise. A third of the runs have
+gradient spikes by habit, which count as false alarms.
 """
 
 import numpy as np
@@ -53,6 +54,7 @@ def synthetic_run(seed, fault=None, until=None):
     rollouts = int(random.choice([2_000, 8_000, 40_000]))
     chance = random.uniform(0.003, 0.02) * noise(0.05, 0.25) * broken("infra_error_spike")
     decay = 1 + random.uniform(0, 1.5) * np.exp(-steps / random.uniform(15, 60))
+    habit = np.where(random.random(count) < random.choice([0, 0, 0.04]), 2 + random.pareto(1.5, count), 1)
     values = {
         "partial/avg_staleness": lag,
         f"partial/0/{KL}": fresh,
@@ -61,6 +63,7 @@ def synthetic_run(seed, fault=None, until=None):
         "funnel/generated/rollouts": np.full(count, rollouts),
         "actor/grad_norm": 0.5
         * decay
+        * habit
         * noise(0.05, 0.3)
         * broken("grad_spike")
         * broken("non_finite", np.nan),

@@ -62,6 +62,13 @@ def test_the_same_jump_is_news_in_a_calm_run_and_not_in_a_noisy_one():
     assert explained({"grad_norm": [*noisy, 4]}) == []
 
 
+def test_in_a_run_that_spikes_by_habit_only_a_greater_or_a_lasting_spike_is_news():
+    norms = wobbly(1, 130)
+    for step, size in {20: 5, 40: 6, 60: 5, 80: 50, 100: 3, 120: 3, 121: 3, 122: 3}.items():
+        norms[step - 1] = size
+    assert [finding.step for finding in explained({"grad_norm": norms})] == [20, 40, 80, 120]
+
+
 def test_entropy_may_decay_but_not_collapse():
     assert explained({"entropy": [0.1 + math.exp(-step / 20) for step in range(100)]}) == []
     [finding] = explained({"entropy": wobbly(1, 20) + wobbly(0.2, 5)})
