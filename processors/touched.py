@@ -21,11 +21,13 @@ class Touched:
     """By event type."""
     minutes: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
     """By event type."""
+    types: set[str] = field(default_factory=set)
     ledger: bool = False
     first_time: float = math.inf
     heard: float = -1.0
 
     def add(self, kind: str, step: int, time: float) -> None:
+        self.types.add(kind)
         if kind in _IN_STEP_SERIES:
             self.steps[kind].add(step)
             if kind in _IN_MINUTES:

@@ -43,7 +43,13 @@ def _derive(store: Store, touched: Mapping[str, Touched]) -> None:
     store.insert_rows(
         "derived_runs",
         [
-            {"run": run, "first_time": stale.first_time, "heard": stale.heard, "revision": time.time_ns()}
+            {
+                "run": run,
+                "first_time": stale.first_time,
+                "heard": stale.heard,
+                "types": sorted(stale.types),
+                "revision": time.time_ns(),
+            }
             for run, stale in touched.items()
         ],
     )

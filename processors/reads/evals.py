@@ -8,6 +8,8 @@ from rollscope.schemas.replies import Evals, Score
 
 
 def evals(history: History, with_superseded: bool = False) -> Evals:
+    if not history.may_have("eval"):
+        return Evals(evals=[])
     rows = history.store.rows(
         f"SELECT type, time, step, body, {history.branch_sql} AS branch FROM raw_events FINAL"
         f" WHERE {SCOPE} AND type = 'eval' ORDER BY time, batch, idx",

@@ -65,8 +65,14 @@ class History:
             self._remembered[read] = read(self)
         return cast(T, self._remembered[read])
 
+    def may_have(self, *types: str) -> bool:
+        """False only if the run surely has no event of these types, which saves a query."""
+        return True
+
     def load(self, *types: str) -> list[Sent]:
         """Every event of these types, in order of time."""
+        if not self.may_have(*types):
+            return []
         rows = self.store.rows(
             f"SELECT type, time, step, body, cluster, worker FROM raw_events FINAL WHERE {SCOPE}"
             " AND type IN {types:Array(String)} ORDER BY time, batch, idx",
@@ -100,7 +106,7 @@ class History:
         """
         trainers = sorted({sent[:2] for sent in self._controls if isinstance(sent.event, Start)})
         for rank, kind, senders in ((3, "step", []), (2, "metrics", trainers), (1, "metrics", [])):
-            if rank == 2 and not trainers:
+            if (rank == 2 and not trainers) or not self.may_have(kind):
                 continue
             steps, times = self.store.columns(2, _ENDS, type=kind, senders=senders, **self.scope)
             if len(steps):
@@ -129,7 +135,7 @@ class History:
     def meter(self) -> cost.Meter:
         rates = [(sent.cluster, sent.event) for sent in self._controls if isinstance(sent.event, Rate)]
         spending = {}
-        for row in self.store.rows(_SPENDING, **self.scope):
+        for row in self.store.rows(_SPENDING, **self.scope) if self.may_have("spend") else ():
             times, usd = np.array(row["times"]), np.array(row["usd"])
             order = np.lexsort((usd, times))
             spending[row["cluster"], row["category"]] = cost.Spending(times[order], usd[order])

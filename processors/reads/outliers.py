@@ -39,6 +39,8 @@ def _read(history: History, family: str, times: dict[int, float]) -> dict[int, l
 
 
 def worker_outliers(history: History) -> list[Outlier]:
+    if not history.may_have(*_MEASURES):
+        return []
     inputs = history.store.rows(_INPUTS, finished=int(history.kept.steps.max(initial=-1)), **history.scope)
     found = []
     for family in _MEASURES:

@@ -15,7 +15,8 @@ _PAST_VIEWS_KEPT = 32
 _CLOCK_TOLERANCE = 10
 
 _RUNS = """
-SELECT run, min(first_time) AS first_time, max(heard) AS heard, sumWithOverflow(revision) AS revision
+SELECT run, min(first_time) AS first_time, max(heard) AS heard, sumWithOverflow(revision) AS revision,
+    groupUniqArrayArray(types) AS types
 FROM derived_runs WHERE {} GROUP BY run ORDER BY first_time DESC, run
 """
 _HEARD = f"""
@@ -44,6 +45,10 @@ class RunView(History):
         self.revision: int = row["revision"]
         self.began: float = row["first_time"]
         self._last_heard: float = row["heard"]
+        self._types: frozenset[str] = frozenset(row["types"])
+
+    def may_have(self, *types: str) -> bool:
+        return not self._types.isdisjoint(types)
 
     @cached_property
     def heard(self) -> float:
@@ -57,6 +62,8 @@ class RunView(History):
 
     @cached_property
     def delivery(self) -> Delivery:
+        if not self.may_have("health"):
+            return Delivery(dropped=0, dropped_texts=0, invalid=0, refused=0, clock_offset=None)
         row = self.store.rows(_HEALTH, **self.scope)[0]
         offset = row.pop("clock_offset")
         return Delivery(**row, clock_offset=offset if abs(offset) >= _CLOCK_TOLERANCE else None)

@@ -9,12 +9,14 @@ _REPORTS = 500
 
 def sampler(history: History) -> SamplerState:
     """The latest report's step, with the latest word on each dataset from the recent reports on it."""
+    state = SamplerState(step=None, time=None, datasets={}, sandboxes=None)
+    if not history.may_have("sampler"):
+        return state
     rows = history.store.rows(
         f"SELECT type, time, step, body FROM raw_events WHERE {SCOPE} AND type = 'sampler'"
         f" AND {history.branch_sql} = 0 ORDER BY time DESC, batch DESC, idx DESC LIMIT {_REPORTS}",
         **history.scope,
     )
-    state = SamplerState(step=None, time=None, datasets={}, sandboxes=None)
     for row in reversed(rows):
         if row["step"] == rows[0]["step"]:
             report = Sampler.model_validate(event_fields(row))

@@ -12,7 +12,7 @@ from rollscope.processors.metrics import cost
 from rollscope.processors.metrics.funnel import TRAINED_TOKENS
 from rollscope.processors.metrics.restarts import attempts, superseded
 from rollscope.processors.reads.errors import BadQuery
-from rollscope.processors.reads.families import compute
+from rollscope.processors.reads.families import FAMILIES, compute
 from rollscope.processors.reads.history import SCOPE, History
 from rollscope.processors.reads.points import Points, downsample, overlay
 from rollscope.schemas import catalogue, limits
@@ -80,7 +80,7 @@ def _logged(history: History, names: Sequence[str], selection: Selection) -> dic
 
 def _recomputed(history: History, selection: Selection) -> Iterator[tuple[str, str, int, float, float]]:
     """(slice, name, step, time, value) from raw rows, where the stored row is not the answer for `as_of`."""
-    if history.as_of is None:
+    if history.as_of is None or not history.may_have(*FAMILIES):
         return
     sql = f"SELECT family, step, dataset, cluster FROM derived_series FINAL WHERE {_SLICE} AND {_OUTDATED}"
     outdated = set(zip(*history.store.columns(4, sql, **_parameters(history, selection)), strict=True))
@@ -96,7 +96,7 @@ def _recomputed(history: History, selection: Selection) -> Iterator[tuple[str, s
 def read_slices(history: History, names: Sequence[str], selection: Selection) -> dict[str, dict[str, Points]]:
     """Metrics computed from rollouts, for each dataset or cluster; without `selection.by`, under ""."""
     wanted = {name for name in names if name not in _COST and catalogue.describe(name) in _COMPUTED}
-    if not wanted:
+    if not wanted or not history.may_have(*FAMILIES):
         return {}
     stored = history.store.columns(
         5,
@@ -187,10 +187,11 @@ def metric_names(history: History) -> tuple[set[str], set[str]]:
     (logged,) = history.store.columns(
         1, f"SELECT DISTINCT metric FROM raw_points WHERE {SCOPE}", **history.scope
     )
-    (stored,) = history.store.columns(
-        1,
-        f"SELECT DISTINCT arrayJoin(names) FROM derived_series FINAL WHERE {_SLICE} AND NOT {_OUTDATED}",
-        **_parameters(history, everything),
+    sql = f"SELECT DISTINCT arrayJoin(names) FROM derived_series FINAL WHERE {_SLICE} AND NOT {_OUTDATED}"
+    stored = (
+        history.store.columns(1, sql, **_parameters(history, everything))[0]
+        if history.may_have(*FAMILIES)
+        else ()
     )
     computed = {*stored, *(name for _, name, *_ in _recomputed(history, everything))}
     computed |= {

@@ -3,8 +3,8 @@
     run = rollscope.init("my-run")
     run.log({"reward": 0.5}, step=1)
 
-`init` and `Run` are the public Python interface, with the event models in `rollscope.schemas.events`.
-Every other module is internal.
+`init` and `Run` are the public Python interface, with `rollscope.integrations` and the event models in
+`rollscope.schemas.events`. Every other module is internal.
 """
 
 from typing import TYPE_CHECKING, Any

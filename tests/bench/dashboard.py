@@ -57,6 +57,7 @@ def main():
                 assert handle.flush(60)
             with browser.new_context(viewport={"width": 1500, "height": 1000}) as context:
                 page = context.new_page()
+                page.wait_for_timeout(2000)  # Opening a window keeps Chromium itself busy for a while.
                 page.goto(f"{server.url}/runs/a?compare=b", wait_until="commit")
                 times["overview, from a cold page"].append(page.evaluate(SETTLED, "Pass rate"))
                 page.get_by_role("link", name="Metrics").click()

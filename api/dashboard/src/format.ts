@@ -1,4 +1,4 @@
-import type { Moment, Value } from "./data/types";
+import type { Moment, Summary, Value } from "./data/types";
 
 export const NONE = "–";
 
@@ -59,6 +59,11 @@ export function show(value: Value | null | undefined, unit?: string | null): str
 
 export function when(time: number): string {
   return moment.format(time * 1000);
+}
+
+/** A date where the run has a clock. Where it has none, its dates are made up, and only its age is shown. */
+export function dated({ estimated_times, started }: Summary, time: number): string {
+  return estimated_times ? `≈ ${duration(Math.max(time - started, 0))} in` : when(time);
 }
 
 export function headline(m: Moment): string {

@@ -1,6 +1,7 @@
 """Puts a server together: store, agent, sink and HTTP, started in order and stopped in reverse."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -121,6 +122,7 @@ async def _run(store: Store, options: Options, parts: Parts, companion: Companio
             app, log_config=None, lifespan="off", timeout_graceful_shutdown=_DRAIN_SECONDS
         )
         server = _Server(config)
+        gc.freeze()  # The libraries' objects are many and permanent, and would be scanned again and again.
         tasks = [asyncio.create_task(server.serve([listener]))]
         if alerts:
             tasks.append(asyncio.create_task(Watcher(services.runs, alerts, url).run(services.stopping)))

@@ -41,7 +41,9 @@ export function MetricChart({ metrics, slice, ordered, pin, ...frame }: Props) {
       question={[present, slice]}
       load={async (scope, { axis, smoothing, range }, whole) => {
         const drawn = ordered ? [scope.run] : scope.runs;
-        const query = { ...range, ...slice, superseded: !ordered, points: whole || ordered ? null : BUCKETS };
+        const short = drawn.every((run) => (run.summary.step ?? Infinity) <= BUCKETS);
+        const points = whole || ordered || short ? null : BUCKETS;
+        const query = { ...range, ...slice, superseded: !ordered, points };
         const pairs = drawn.flatMap((run) => present.map(([ref, name]) => ({ run, ref, name })));
         const loading = pairs.map(async ({ run, ref, name }, index) => {
           const label = [

@@ -2,7 +2,7 @@ import { MetricChart } from "../chart/MetricChart";
 import { namesLike, useScope } from "../data/run";
 import { sum, useWhole } from "../data/series";
 import type { CostItem, Moment } from "../data/types";
-import { count, duration, NONE, show, usd, when } from "../format";
+import { count, dated, duration, NONE, show, usd } from "../format";
 import { Reason } from "../parts/Feed";
 import { Gauge, Grid, Hint, Section } from "../parts/layout";
 import { type Column, Table } from "../parts/Table";
@@ -67,8 +67,12 @@ function Funnel() {
   );
 }
 
+function When({ time }: { time: number }) {
+  return <span class="nowrap">{dated(useScope().run.summary, time)}</span>;
+}
+
 const RESTARTS: Column<Moment>[] = [
-  { title: "When", text: true, cell: (m) => <span class="nowrap">{when(m.time)}</span> },
+  { title: "When", text: true, cell: (m) => <When time={m.time} /> },
   { title: "From step", cell: (m) => (m.resume_step === null ? NONE : count(m.step)) },
   { title: "Time lost", cell: (m) => duration(m.lost_seconds ?? 0) },
   { title: "Money lost", cell: (m) => usd(m.lost_usd) },
@@ -98,7 +102,10 @@ export function Cost() {
           />
           <MetricChart title="Cost per step" metrics={[["cost/step_usd", "cost"]]} />
           <MetricChart title="Per million trained tokens" metrics={[["cost/usd_per_mtok", "cost"]]} />
-          <MetricChart title="Time per step" metrics={[["timing_s/wall", "time"]]} />
+          <MetricChart
+            title={`Time per step${summary.estimated_times ? ", estimated" : ""}`}
+            metrics={[["timing_s/wall", "time"]]}
+          />
         </Grid>
       </Section>
       {restarts.length > 0 && (

@@ -1,6 +1,6 @@
 import { useEffect } from "preact/hooks";
 import type { Summary } from "../data/types";
-import { count, duration, usd, when } from "../format";
+import { count, duration, NONE, usd, when } from "../format";
 import { costAt, State, useUntil } from "../parts/RunHeader";
 import { type Column, Table } from "../parts/Table";
 
@@ -26,7 +26,7 @@ const COLUMNS: Column<Summary>[] = [
   { title: "Elapsed", cell: (summary) => <Ticking summary={summary} what="elapsed" /> },
   { title: "Cost", cell: (summary) => <Ticking summary={summary} what="cost" /> },
   { title: "Restarts", cell: ({ restarts }) => count(restarts) },
-  { title: "Started", cell: ({ started }) => when(started) },
+  { title: "Started", cell: ({ started, estimated_times }) => (estimated_times ? NONE : when(started)) },
 ];
 
 function Welcome() {

@@ -7,7 +7,7 @@ import { now } from "../data/live";
 import { useScope } from "../data/run";
 import { useWhole } from "../data/series";
 import type { Moment } from "../data/types";
-import { duration, headline, show, usd, when } from "../format";
+import { dated, duration, headline, show, usd, when } from "../format";
 import { Problem } from "./layout";
 
 const RECENT_STEPS = 3;
@@ -79,6 +79,7 @@ export function Reason({ restart }: { restart: Moment }) {
 }
 
 export function MomentItem({ moment }: { moment: Moment }) {
+  const { summary } = useScope().run;
   const { kind, time, step, lost_seconds, lost_usd } = moment;
   const lost = lost_seconds ? ` · lost ${duration(lost_seconds)}${lost_usd ? `, ${usd(lost_usd)}` : ""}` : "";
   return (
@@ -88,7 +89,7 @@ export function MomentItem({ moment }: { moment: Moment }) {
       </span>
       <div>
         <strong>{headline(moment)}</strong>
-        <small>{` ${when(time)}${step === null || kind === "restart" ? "" : ` · step ${step}`}${lost}`}</small>
+        <small>{` ${dated(summary, time)}${step === null || kind === "restart" ? "" : ` · step ${step}`}${lost}`}</small>
         <p>{kind === "restart" ? <Reason restart={moment} /> : moment.text}</p>
       </div>
     </li>
@@ -105,7 +106,11 @@ export function Feed() {
         <span class="glyph">○</span>
         <div>
           Step {step} finished
-          <small>{` ${when(time)} · ${show(wall?.values.at(index - recent.length), "seconds")}`}</small>
+          <small>
+            {run.summary.estimated_times
+              ? dated(run.summary, time)
+              : `${when(time)} · ${show(wall?.values.at(index - recent.length), "seconds")}`}
+          </small>
         </div>
       </li>
     );

@@ -40,7 +40,7 @@ function StepTile({ summary, until }: { summary: Summary; until: number }) {
       ) : active ? (
         `${duration(Math.max(Math.floor(until - (summary.step_time ?? summary.started)), 0))} into the next`
       ) : (
-        summary.step_time !== null && when(summary.step_time)
+        summary.step_time !== null && !summary.estimated_times && when(summary.step_time)
       )}
     </Tile>
   );
@@ -110,6 +110,7 @@ function troubles({ delivery, state, reason, last_heard, estimated_times }: Summ
   return [
     state === "crashed" && `The trainer crashed: ${reason}`,
     state === "silent" &&
+      !estimated_times &&
       `Nothing heard since ${when(last_heard)}${reason ? `, after a crash: ${reason}` : "."}`,
     dropped > 0 && `Senders dropped ${plural(dropped, "event")}, so some numbers cover only part of the run.`,
     refused > 0 && `Batches refused and set aside: ${count(refused)}. Run rollscope doctor on the senders.`,

@@ -5,7 +5,7 @@ import { useSettings } from "../chart/settings";
 import type { Query } from "../data/api";
 import type { Summary } from "../data/types";
 import { adjust, numberIn, useView } from "../data/view";
-import { when } from "../format";
+import { dated } from "../format";
 import { Choice } from "./layout";
 
 /** Browsers limit how often the address may change, and a slider can change it at every frame. */
@@ -37,7 +37,7 @@ function Replay({ summary }: { summary: Summary }) {
           min={0}
           max={stops}
           value={asOf === undefined ? stops : Math.round(((asOf - first) / span) * stops)}
-          aria-valuetext={asOf === undefined ? "latest" : when(asOf)}
+          aria-valuetext={asOf === undefined ? "latest" : dated(summary, asOf)}
           onInput={({ currentTarget: { valueAsNumber: stop } }) =>
             slide({ as_of: stop === stops ? null : Number((first + (span * stop) / stops).toFixed(3)) })
           }
@@ -50,7 +50,7 @@ function Replay({ summary }: { summary: Summary }) {
           onClick={() => adjust({ as_of: null })}
           title="Back to the latest"
         >
-          As of {when(asOf)} ×
+          As of {dated(summary, asOf)} ×
         </button>
       )}
     </div>
