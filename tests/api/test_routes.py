@@ -20,10 +20,10 @@ NDJSON = {"Content-Type": "application/x-ndjson"}
     [
         (b" " * (limits.BODY_BYTES + 1), {}, 413, "16777216 bytes as sent"),
         (iter([b" " * limits.MIB] * 17), {}, 413, "16777216 bytes as sent"),
-        (gzip.compress(b" " * 200 * limits.MIB, 1), GZIP, 413, "16777216 bytes once decompressed"),
+        (gzip.compress(b" " * 200 * limits.MIB, 1, mtime=0), GZIP, 413, "16777216 bytes once decompressed"),
         (b" " * (limits.BATCH_BYTES + 1), {}, 413, "8388608 bytes"),
         (b"{}\n" * 10_001, NDJSON, 413, "10000 lines"),
-        (gzip.compress(b"{}")[:-4], GZIP, 400, "not valid gzip"),
+        (gzip.compress(b"{}", mtime=0)[:-4], GZIP, 400, "not valid gzip"),
         (b"{}", {"Content-Encoding": "br"}, 415, "use gzip"),
         (b'{"id": "1", "events": []}', {}, 422, "run: Field required"),
     ],

@@ -148,7 +148,7 @@ def test_a_tables_numbers_mean_what_the_others_imply(tmp_path, content, expected
         ("step:1 - a:1 - b/c:1\nstep:2 - x/y:1 - a:0.6", "line 2: it has no line end", {1: 1}),
         ("step:1 - b/c:1 - a:0.6(Worker pid=3) 48 tokens\n", "other output has run into", {}),
         ("step 1: {'x/y': 1, 'a': 0.1\n", "line 1: its metrics are cut short", {}),
-        (gzip.compress(b"step,a\n1,1\n2,0.25\n")[:-12], "cut short", {1: 1}),
+        (gzip.compress(b"step,a\n1,1\n2,0.25\n", mtime=0)[:-12], "cut short", {1: 1}),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_named(tmp_path, content, cause, kept):
