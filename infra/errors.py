@@ -7,3 +7,11 @@ class SetupError(Exception):
 
 class StoreError(Exception):
     """ClickHouse failed or is out of reach. Trying again may work."""
+
+
+class QueryRefused(Exception):
+    """An analyst's query is wrong, over a limit, or not allowed. `code` is ClickHouse's."""
+
+    def __init__(self, message: str, code: int = 497) -> None:
+        super().__init__(message)
+        self.code = code

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
@@ -14,6 +14,14 @@ from clickhouse_connect.driver.exceptions import Error, StreamFailureError
 from rollscope.infra.errors import SetupError, StoreError
 
 DATABASE = "rollscope"
+
+_READ_OWN_WRITES = {
+    "insert_quorum": "auto",
+    "insert_quorum_parallel": 0,
+    "select_sequential_consistency": 1,
+    "insert_deduplicate": 0,
+}
+"""Racing processors rely on a read seeing every finished insert, on whichever replica."""
 
 Row = dict[str, Any]
 
@@ -24,10 +32,16 @@ class Store:
     Values go in as `{name:Type}` parameters, which ClickHouse binds; none is ever pasted into SQL.
     """
 
-    def __init__(self, connect: Callable[[], Client], database: str = DATABASE) -> None:
+    def __init__(
+        self, connect: Callable[[], Client], database: str = DATABASE, cluster: str | None = None
+    ) -> None:
         if not re.fullmatch(r"[A-Za-z_]\w*", database, re.ASCII):
             raise SetupError(f"{database!r} is not a database name; use letters, digits and underscores")
+        if cluster is not None and not re.fullmatch(r"[\w-]+", cluster, re.ASCII):
+            raise SetupError(f"{cluster!r} is not the name of a ClickHouse cluster")
         self.database = database
+        self.cluster = cluster
+        """The ClickHouse cluster over which the tables are replicated, if any."""
         self._connect = connect
         self._idle: list[Client] = []  # A client serialises its calls, so each caller borrows its own.
         self._types: dict[str, dict[str, str]] = {}
@@ -42,7 +56,7 @@ class Store:
 
     @classmethod
     def server(cls, url: str) -> Self:
-        """`url` is http[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE]."""
+        """`url` is http[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE][?cluster=NAME]."""
         try:
             parts = urlsplit(url)
             port = parts.port or (8443 if parts.scheme == "https" else 8123)
@@ -50,6 +64,10 @@ class Store:
                 raise ValueError
         except ValueError:  # The message leaves the URL out, as it may hold a password.
             raise SetupError("give ClickHouse as http[s]://[USER:PASSWORD@]HOST[:PORT][/DATABASE]") from None
+
+        cluster = parse_qs(parts.query).get("cluster", [None])[0]
+        # Inserts are already grouped, and must be durable on return.
+        settings: dict[str, Any] = {"async_insert": 0, **(_READ_OWN_WRITES if cluster else {})}
 
         def connect() -> Client:
             return clickhouse_connect.get_client(
@@ -61,10 +79,24 @@ class Store:
                 autogenerate_session_id=False,
                 connect_timeout=5,
                 send_receive_timeout=120,
-                settings={"async_insert": 0},  # Inserts are already grouped, and must be durable on return.
+                settings=settings,
             )
 
-        return cls(connect, parts.path.strip("/") or DATABASE)
+        return cls(connect, parts.path.strip("/") or DATABASE, cluster)
+
+    def with_settings(self, settings: Mapping[str, int]) -> Self:
+        """The same database through clients of its own, on which these hold for every query."""
+
+        def connect() -> Client:
+            client = self._connect()
+            if hasattr(client, "url"):
+                for name, value in settings.items():
+                    client.set_client_setting(name, value)
+            else:  # chDB ignores limits that come with a query, and `readonly` could not be taken back.
+                client.command("SET " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
+            return client
+
+        return type(self)(connect, self.database, self.cluster)
 
     @contextmanager
     def _client(self, *, in_database: bool = True) -> Iterator[Client]:
@@ -85,10 +117,16 @@ class Store:
         with self._client(in_database=False) as client:
             return bool(client.command(f"EXISTS DATABASE {self.database}"))
 
+    @property
+    def create_database_sql(self) -> str:
+        engine = f"Replicated('/clickhouse/databases/{self.database}', '1', '{{replica}}')"
+        replicated = f" ON CLUSTER `{self.cluster}` ENGINE = {engine}" if self.cluster else ""
+        return f"CREATE DATABASE IF NOT EXISTS {self.database}{replicated}"
+
     def create_database(self) -> None:
         if not self.has_database():  # A user may have rights in the database, and none to create one.
             with self._client(in_database=False) as client:
-                client.command(f"CREATE DATABASE IF NOT EXISTS {self.database}")
+                client.command(self.create_database_sql)
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
         with self._client() as client:
@@ -103,6 +141,11 @@ class Store:
         with self._client() as client:
             result = client.query(sql, parameters=parameters or None, column_oriented=True)
             return result.result_columns or [[] for _ in range(count)]
+
+    def raw(self, sql: str, output: str) -> bytes:
+        """The result in one of ClickHouse's formats. Nothing in `sql` is taken for a parameter."""
+        with self._client() as client:
+            return client.raw_query(sql, fmt=output)
 
     def stream(self, sql: str, /, **parameters: Any) -> Iterator[Row]:
         """The result a block at a time, so that its size does not matter."""

@@ -1,7 +1,9 @@
--- The analysts' views: deduplicated, and without superseded rows. Their names and columns are public.
+-- The analysts' views: deduplicated, and without superseded rows unless named *_all. Their names and
+-- columns are public.
 
 CREATE OR REPLACE VIEW derived_cuts AS
-SELECT run, arrayMap(r -> (r.time, assumeNotNull(r.resume_step)), arrayFilter(r -> r.resume_step IS NOT NULL, restarts)) AS cuts
+SELECT run, arrayMap(r -> (r.time, assumeNotNull(r.resume_step)), arrayFilter(r -> r.resume_step IS NOT NULL, restarts)) AS cuts,
+    arrayMap(r -> r.time, restarts) AS starts
 FROM derived_ledgers FINAL;
 
 CREATE OR REPLACE VIEW restarts AS
@@ -28,10 +30,12 @@ FROM (
 ARRAY JOIN points AS point
 WHERE NOT isNaN(value);
 
-CREATE OR REPLACE VIEW metrics AS
-SELECT run, metric, step, best.1 AS time, best.2 AS value, if(best.3, 'computed', 'logged') AS source
+CREATE OR REPLACE VIEW metrics_all AS
+SELECT run, metric, step, best.1 AS time, best.2 AS value, if(best.3, 'computed', 'logged') AS source,
+    superseded, best.4 AS attempt
 FROM (
-    SELECT run, metric, step, argMax((time, value, computed), (computed, time, batch, idx)) AS best
+    SELECT run, metric, step, toBool(arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)) AS superseded,
+        argMax((time, value, computed, toUInt32(1 + arrayCount(start -> start <= time, starts)) AS during), (computed, time, batch, idx)) AS best
     FROM (
         SELECT run, metric, step, time, value, false AS computed, batch, idx FROM raw_points
         UNION ALL
@@ -49,39 +53,50 @@ FROM (
         ) AS tokens USING (run, step)
     ) AS points
     LEFT JOIN derived_cuts USING (run)
-    WHERE NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)
-    GROUP BY run, metric, step
+    GROUP BY run, metric, step, superseded, if(superseded, during, 0)
 );
 
-CREATE OR REPLACE VIEW rollouts AS
+CREATE OR REPLACE VIEW metrics AS SELECT * EXCEPT (superseded, attempt) FROM metrics_all WHERE NOT superseded;
+
+CREATE OR REPLACE VIEW rollouts_all AS
 SELECT run, step, time, cluster, worker, dataset, `group`, nullIf(r.id, '') AS id,
     nullIf(toString(r.harness), '') AS harness, reward, passed, nullIf(r.error, '') AS error,
-    prompt_tokens, response_tokens, turns, seconds, nullIf(r.text, '') AS text
+    prompt_tokens, response_tokens, turns, seconds, nullIf(r.text, '') AS text,
+    toBool(arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)) AS superseded,
+    toUInt32(1 + arrayCount(start -> start <= time, starts)) AS attempt
 FROM raw_rollouts AS r FINAL
-LEFT JOIN derived_cuts USING (run)
-WHERE NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts);
+LEFT JOIN derived_cuts USING (run);
 
-CREATE OR REPLACE VIEW trained AS
+CREATE OR REPLACE VIEW rollouts AS SELECT * EXCEPT (superseded, attempt) FROM rollouts_all WHERE NOT superseded;
+
+CREATE OR REPLACE VIEW trained_all AS
 SELECT run, step, time, cluster, worker, dataset, nullIf(t.id, '') AS id, reward, span,
     if(tokens > 0, t.version, NULL) AS version, if(tokens > 0, t.lag, NULL) AS lag, tokens,
     compared AS compared_tokens, -d_sum AS kl_sum, k3_sum AS k3_kl_sum, chi2_sum,
-    abs_sum AS diff_abs_sum, if(compared > 0, abs_max, NULL) AS diff_abs_max
+    abs_sum AS diff_abs_sum, if(compared > 0, abs_max, NULL) AS diff_abs_max,
+    toBool(arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)) AS superseded,
+    toUInt32(1 + arrayCount(start -> start <= time, starts)) AS attempt
 FROM raw_trained AS t FINAL
-LEFT JOIN derived_cuts USING (run)
-WHERE NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts);
+LEFT JOIN derived_cuts USING (run);
 
-CREATE OR REPLACE VIEW evals AS
+CREATE OR REPLACE VIEW trained AS SELECT * EXCEPT (superseded, attempt) FROM trained_all WHERE NOT superseded;
+
+CREATE OR REPLACE VIEW evals_all AS
 SELECT run, benchmark, step, latest.1 AS time,
     toFloat64(JSONExtractString(latest.2, 'score')) AS score,
     JSONExtract(latest.2, 'problems', 'Nullable(Int64)') AS problems,
-    JSONExtract(latest.2, 'note', 'Nullable(String)') AS note
+    JSONExtract(latest.2, 'note', 'Nullable(String)') AS note,
+    superseded, latest.3 AS attempt
 FROM (
     SELECT run, JSONExtractString(body, 'benchmark') AS benchmark, step,
-        argMax((time, body), (time, batch, idx)) AS latest
+        toBool(arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)) AS superseded,
+        argMax((time, body, toUInt32(1 + arrayCount(start -> start <= time, starts)) AS during), (time, batch, idx)) AS latest
     FROM raw_events LEFT JOIN derived_cuts USING (run)
-    WHERE type = 'eval' AND NOT arrayExists(cut -> time < cut.1 AND step > cut.2, cuts)
-    GROUP BY run, benchmark, step
+    WHERE type = 'eval'
+    GROUP BY run, benchmark, step, superseded, if(superseded, during, 0)
 );
+
+CREATE OR REPLACE VIEW evals AS SELECT * EXCEPT (superseded, attempt) FROM evals_all WHERE NOT superseded;
 
 CREATE OR REPLACE VIEW costs AS
 SELECT run, period.cluster AS cluster, 'rate' AS kind, period.pool AS name, period.start AS start_time,

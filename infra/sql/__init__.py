@@ -1,0 +1,1 @@
+"""Analysts' SQL: read-only, limited, and confined to the views."""
