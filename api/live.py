@@ -4,21 +4,30 @@ writes of other processes too."""
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from fastapi.responses import StreamingResponse
 
 from rollscope.infra.errors import StoreError
-from rollscope.processors.reads.runs import Runs
-from rollscope.processors.reads.summary import summary
+from rollscope.processors.reads.runs import RunView
+from rollscope.schemas.replies import Summary
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 _KEEPALIVE_SECONDS = 10
 
+_Check = Callable[[], Awaitable[bool]]
+
 
 class Live:
-    def __init__(self, runs: Runs, stopping: asyncio.Event) -> None:
-        self._runs = runs
+    def __init__(
+        self,
+        views: Callable[[], list[RunView]],
+        summary: Callable[[RunView], Summary],
+        stopping: asyncio.Event,
+    ) -> None:
+        self._views, self._summary = views, summary
         self._stopping = stopping
         self._latest: dict[str, tuple[tuple[int, str], bytes]] = {}
         self._tick = asyncio.Event()
@@ -28,11 +37,11 @@ class Live:
 
     def _read(self) -> None:
         latest = {}
-        for view in self._runs.all():
+        for view in self._views():
             mark = (view.revision, view.clock().state)
             known = self._latest.get(view.run)
             if known is None or known[0] != mark:
-                known = (mark, f"event: run\ndata: {summary(view).model_dump_json()}\n\n".encode())
+                known = (mark, f"event: run\ndata: {self._summary(view).model_dump_json()}\n\n".encode())
             latest[view.run] = known
         self._latest = latest
 
@@ -51,7 +60,12 @@ class Live:
             await asyncio.sleep(_POLL_SECONDS)
         self._latest = {}
 
-    async def events(self, run: str | None) -> AsyncIterator[bytes]:
+    def response(self, run: str | None, allowed: _Check | None = None) -> StreamingResponse:
+        """`allowed` is asked again and again, so that revoking a token ends its streams."""
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        return StreamingResponse(self._events(run, allowed), media_type="text/event-stream", headers=headers)
+
+    async def _events(self, run: str | None, allowed: _Check | None) -> AsyncIterator[bytes]:
         """Every summary at first, then each as it changes. A slow viewer skips to the latest.
 
         The stream ends when the store fails, so that a viewer never takes old numbers for live ones.
@@ -65,8 +79,11 @@ class Live:
                 if self._poller is None or self._poller.done():
                     self._poller = asyncio.create_task(self._poll())
                 await self._tick.wait()
-                if self._failed:
+                if self._failed or (allowed and not await allowed()):
                     return
+                for name in sent.keys() - self._latest.keys():
+                    del sent[name]
+                    yield f'event: deleted\ndata: {{"run":"{name}"}}\n\n'.encode()
                 for name, (mark, message) in self._latest.items():
                     if run in (None, name) and sent.get(name) != mark:
                         sent[name] = mark

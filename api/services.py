@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from typing import Annotated, Protocol
 
 from fastapi import Depends, Path, Query, Request
+from starlette.types import ASGIApp
 
+from rollscope.api.access.policy import Policy
 from rollscope.api.intake import Intake
 from rollscope.api.live import Live
+from rollscope.infra.sql.analyst import AT_ONCE, Analyst
 from rollscope.processors.pipeline import Outcome
 from rollscope.processors.reads.runs import Runs, RunView
+from rollscope.processors.reads.summary import summary
 from rollscope.processors.telemetry import Telemetry
 from rollscope.schemas.fields import Time
 
@@ -30,12 +34,17 @@ class Services:
     runs: Runs
     sink: Sink
     telemetry: Telemetry
+    policy: Policy
+    analyst: Analyst
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     intake: Intake = field(default_factory=Intake)
+    public: ASGIApp | None = None
+    """What callers without a token get, if anything."""
+    sql_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(AT_ONCE))
     live: Live = field(init=False)
 
     def __post_init__(self) -> None:
-        self.live = Live(self.runs, self.stopping)
+        self.live = Live(self.runs.all, summary, self.stopping)
 
 
 async def _services(request: Request) -> Services:

@@ -3,10 +3,14 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rollscope.infra.errors import SetupError
+
+if TYPE_CHECKING:
+    from rollscope.infra.store import Store
 
 
 @contextmanager
@@ -30,3 +34,11 @@ def claim(directory: Path) -> Iterator[None]:
         lock.write(str(os.getpid()))
         lock.flush()
         yield
+
+
+@contextmanager
+def open_embedded(directory: Path) -> Iterator["Store"]:
+    from rollscope.infra.store import Store  # Here, since `rollscope kafka` needs no extra.
+
+    with claim(directory), closing(Store.embedded(directory.resolve() / "clickhouse")) as store:
+        yield store

@@ -12,7 +12,7 @@ class Lag:
     def __init__(self, address: KafkaAddress, group: str) -> None:
         self._address = address
         self._group = group
-        self._admin = AdminClient({"bootstrap.servers": address.brokers, "log_level": 0})
+        self._admin = AdminClient(address.client_settings)
 
     def by_topic(self) -> dict[str, int]:
         """Messages not yet committed, for each topic that exists. Blocks; raises KafkaException."""

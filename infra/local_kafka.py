@@ -88,8 +88,10 @@ def _properties(port: int, controller: int) -> dict[str, object]:
         "node.id": 1,
         "controller.quorum.voters": f"1@127.0.0.1:{controller}",
         "controller.listener.names": "CONTROLLER",
-        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}",
-        "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port}",
+        "listeners": f"CLIENTS://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}",
+        "advertised.listeners": f"CLIENTS://127.0.0.1:{port}",
+        "inter.broker.listener.name": "CLIENTS",
+        "listener.security.protocol.map": "CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT",
         "log.dirs": "log",
         "auto.create.topics.enable": "false",
         "offsets.topic.replication.factor": 1,
@@ -116,12 +118,15 @@ def _wait_until_ready(broker: "subprocess.Popen[bytes]", port: int, log: Path) -
 
 
 @contextmanager
-def running(directory: Path, port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """Yields the broker's process once it accepts connections, and stops it afterwards."""
+def running(directory: Path, port: int, more: str = "") -> Iterator["subprocess.Popen[bytes]"]:
+    """Yields the broker's process once it accepts connections, and stops it afterwards.
+
+    `more` is lines of Kafka's own properties, which override these.
+    """
     java = prepare()
     directory.mkdir(parents=True, exist_ok=True)
     settings = _properties(free_port(port), free_port())
-    (directory / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+    (directory / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()) + more)
     if not (directory / "log" / "meta.properties").exists():
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", "server.properties"]

@@ -32,10 +32,12 @@ class Migration:
     name: str
     sql: str
 
-    @property
-    def statements(self) -> list[str]:
-        parts = re.split(r";[ \t]*$", self.sql.replace("$DURABLE", DURABLE), flags=re.MULTILINE)
-        return [part.strip() for part in parts if part.strip()]
+    def statements(self, *, replicated: bool) -> list[str]:
+        """The first makes the log of migrations."""
+        sql = f"{_LOG};\n{self.sql}".replace("$DURABLE", DURABLE)
+        if replicated:  # In a Replicated database, the engines need no paths.
+            sql = re.sub(r"ENGINE = (\w*MergeTree)", r"ENGINE = Replicated\1", sql)
+        return [part.strip() for part in re.split(r";[ \t]*$", sql, flags=re.MULTILINE) if part.strip()]
 
 
 def migrations() -> list[Migration]:
@@ -61,7 +63,7 @@ def migrate(store: Store) -> None:
             f"{known[-1].version}. Upgrade Rollscope; the store was left untouched"
         )
     for migration in known[current:]:
-        for statement in (_LOG, *migration.statements):
+        for statement in migration.statements(replicated=store.cluster is not None):
             store.execute(statement)
         store.insert_rows("migrations", [{"version": migration.version, "name": migration.name}])
 
@@ -69,3 +71,9 @@ def migrate(store: Store) -> None:
 def consumer_group(store: Store) -> str:
     """Offsets say what one store holds, so each store has its own group. A new one reads from the start."""
     return f"rollscope-{store.rows('SELECT id FROM migrations ORDER BY applied, id LIMIT 1')[0]['id']}"
+
+
+def store_key(store: Store) -> str:
+    """A secret that only this store knows, and that never changes."""
+    sql = "SELECT id FROM migrations WHERE version = 2 ORDER BY applied, id LIMIT 1"  # The first is in Kafka.
+    return str(store.rows(sql)[0]["id"])

@@ -12,7 +12,8 @@ Faust makes it easy to lose data, so keep to this shape:
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Sequence
+import ssl
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -143,12 +144,33 @@ async def on_channel(pipeline: Pipeline) -> AsyncIterator[Inbox]:
         yield Inbox(channel)
 
 
+def _credentials(security: Mapping[str, str]) -> Any:
+    """librdkafka's settings, as Faust takes them."""
+    protocol, context = security.get("security.protocol", "PLAINTEXT"), None
+    if "SSL" in protocol:
+        context = ssl.create_default_context(cafile=security.get("ssl.ca.location"))
+        context.check_hostname = security.get("ssl.endpoint.identification.algorithm") != "none"
+        if certificate := security.get("ssl.certificate.location"):
+            context.load_cert_chain(
+                certificate, security.get("ssl.key.location"), security.get("ssl.key.password")
+            )
+    if "SASL" not in protocol:
+        return context and faust.SSLCredentials(context)
+    return faust.SASLCredentials(
+        username=security["sasl.username"],
+        password=security["sasl.password"],
+        mechanism=security["sasl.mechanism"],
+        ssl_context=context,
+    )
+
+
 @asynccontextmanager
 async def on_kafka(pipeline: Pipeline, address: KafkaAddress, group: str) -> AsyncIterator[None]:
     """The topics must exist. Faust's `confluent://` driver never consumes, so this uses aiokafka."""
     app = faust.App(
         group,
         broker=[f"kafka://{broker}" for broker in address.brokers.split(",")],
+        broker_credentials=_credentials(address.security),
         broker_commit_interval=0.5,
         broker_session_timeout=10,  # How long a killed processor's partitions wait.
         broker_heartbeat_interval=1,

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _BYTES_PER_WRITE = 8 * limits.MIB
 """Decoded, a message takes about twenty times its size, so this is what bounds memory."""
-_LONGEST_PAUSE = 5.0
+_LONGEST_PAUSE = 2.0
 
 Outcome = tuple[int, list[tuple[int | None, str]]]
 """For one message: how many events were accepted, and each rejection's index and reason."""

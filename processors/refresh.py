@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from rollscope.infra.store import Store
 from rollscope.processors.reads.families import FAMILIES, compute, straddling_steps
-from rollscope.processors.reads.history import History
+from rollscope.processors.reads.history import RESTARTS_VERSION_BITS, History
 from rollscope.processors.reads.minutes import minutes_sql
 from rollscope.processors.touched import Touched
 
@@ -44,7 +44,8 @@ def _write_series(history: History, steps: dict[str, set[int]]) -> None:
         for results in compute(history, family, sorted(wanted)) if wanted else ():
             for result in results:
                 row = vars(result)
-                version = row.pop("seen") + history.restarts_version
+                # Rows count for most, so what is left of an expired step never replaces its series.
+                version = (row.pop("seen") << RESTARTS_VERSION_BITS) + history.restarts_version
                 rows.append({"run": history.run, "family": family, "version": version, **row})
             if len(rows) >= _ROWS_PER_INSERT:
                 history.store.insert_rows("derived_series", rows)

@@ -9,11 +9,15 @@ from prometheus_client.registry import Collector
 
 log = logging.getLogger(__name__)
 
+_ReadLag = Callable[[], Mapping[str, int]]
+
 
 class Telemetry:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        self._lag = _Lag()
+        registry.register(self._lag)
         self.events = Counter(
             "rollscope_events", "Events stored, repeats included.", ["type"], registry=registry
         )
@@ -38,21 +42,23 @@ class Telemetry:
             "rollscope_last_write_timestamp_seconds", "When the last write finished.", registry=registry
         )
 
-    def watch_lag(self, read: Callable[[], Mapping[str, int]]) -> None:
-        self.registry.register(_Lag(read))
+    def watch_lag(self, read: _ReadLag, prefix: str = "") -> None:
+        """`prefix` tells apart the topics of several Kafka clusters."""
+        self._lag.sources.append((prefix, read))
 
 
 class _Lag(Collector):
-    def __init__(self, read: Callable[[], Mapping[str, int]]) -> None:
-        self._read = read
+    def __init__(self) -> None:
+        self.sources: list[tuple[str, _ReadLag]] = []
 
     def collect(self) -> Iterable[Metric]:
         family = GaugeMetricFamily(
             "rollscope_consumer_lag", "Messages waiting to be stored.", labels=["topic"]
         )
-        try:
-            for topic, messages in self._read().items():
-                family.add_metric([topic], messages)
-        except Exception as error:  # An unknown lag has no sample, and the other metrics still matter.
-            log.warning("Cannot read the consumer lag: %s", error)
+        for prefix, read in self.sources:
+            try:
+                for topic, messages in read().items():
+                    family.add_metric([prefix + topic], messages)
+            except Exception as error:  # An unknown lag has no sample, and the other metrics still matter.
+                log.warning("Cannot read the consumer lag: %s", error)
         return [family]

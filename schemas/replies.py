@@ -28,12 +28,12 @@ class Ready(Reply):
 
 class Rejection(Reply):
     index: int | None = Field(description="The event's place in its batch; null for a whole batch.")
-    reason: str
+    reason: str = Field(examples=["step: Field required"])
     line: int | None = Field(None, description="With several batches in a request: which one, from 0.")
 
 
 class Receipt(Reply):
-    accepted: int
+    accepted: int = Field(examples=[499])
     rejected: list[Rejection]
 
 
@@ -50,7 +50,7 @@ class Cost(Reply):
     usd: float | None
     lost_usd: float | None
     usd_per_hour: float | None = Field(description="What the clock adds now: 0 once it has stopped.")
-    by_cluster: dict[str, float]
+    by_cluster: dict[str, float] = Field(examples=[{"east": 854044.7}])
     items: list[CostItem]
 
 
@@ -65,8 +65,8 @@ class Delivery(Reply):
 
 
 class Summary(Reply):
-    run: str
-    label: str
+    run: str = Field(examples=["pro"])
+    label: str = Field(examples=["Pro, second try"])
     state: State
     step: int | None = Field(description="The last finished step that no restart has superseded.")
     step_time: float | None = Field(description="When that step finished.")
@@ -107,9 +107,9 @@ class Glossary(Reply):
 
 
 class Series(Reply):
-    steps: list[int]
-    times: list[float]
-    values: list[Number]
+    steps: list[int] = Field(examples=[[1, 2]])
+    times: list[float] = Field(examples=[[1789492030.07, 1789496932.27]])
+    values: list[Number] = Field(examples=[[0.006, "NaN"]])
     min: list[Number] | None = Field(None, description="With `points`: each bucket's lowest value.")
     max: list[Number] | None = Field(None, description="With `points`: each bucket's highest value.")
     superseded: list[bool] | None = Field(None, description="With `superseded`: which points are.")
@@ -242,7 +242,7 @@ class Tallies(Reply):
 
 
 class Finding(Reply):
-    kind: str
+    kind: str = Field(examples=["infra_error_spike"])
     step: int | None = Field(description="Where the episode began.")
     severity: Severity
     text: str

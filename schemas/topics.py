@@ -1,10 +1,12 @@
 """Kafka's addresses and topics, and which events go to which topic."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, get_args
 
 from rollscope.schemas import limits
+from rollscope.schemas.kafka_security import read_security
 
 Lane = Literal["trainer", "rollouts", "operations"]
 LANES: tuple[Lane, ...] = get_args(Lane)
@@ -17,7 +19,9 @@ _LANE_OF: dict[str, Lane] = {
 }
 _FIRST_TYPE = re.compile(rb'"type"\s*:\s*"(\w+)"')
 _BROKER = r"(?:[\w.-]+|\[[0-9A-Fa-f:]+\]):\d{1,5}"
-_ADDRESS = re.compile(rf"(?:kafka://)?({_BROKER}(?:,{_BROKER})*)(?:/([A-Za-z0-9._-]{{0,200}}))?")
+_ADDRESS = re.compile(
+    rf"(?:kafka://)?({_BROKER}(?:,{_BROKER})*)(?:/([A-Za-z0-9._-]{{0,200}}))?(?:\?config=(.+))?"
+)
 
 
 def lane_of(event_type: str) -> Lane:
@@ -34,15 +38,28 @@ def lane_of_message(message: bytes) -> Lane:
 class KafkaAddress:
     brokers: str
     prefix: str = "rollscope"
+    config: str | None = None
+    security: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def parse(cls, text: str) -> Self:
         found = _ADDRESS.fullmatch(text)
         if not found:
-            raise ValueError(
-                f"{text!r} is not a Kafka address; write kafka://HOST:PORT[,HOST:PORT...][/TOPIC_PREFIX]"
-            )
-        return cls(found[1], found[2] or cls.prefix)
+            shown = (
+                "that" if "@" in text else repr(text)
+            )  # It may hold a password, which belongs in the file.
+            form = "kafka://HOST:PORT[,HOST:PORT...][/TOPIC_PREFIX][?config=FILE]"
+            raise ValueError(f"{shown} is not a Kafka address; write {form}")
+        return cls(found[1], found[2] or cls.prefix, found[3], read_security(found[3]))
+
+    @property
+    def url(self) -> str:
+        return f"kafka://{self.brokers}/{self.prefix}" + (f"?config={self.config}" if self.config else "")
+
+    @property
+    def client_settings(self) -> dict[str, Any]:
+        """For librdkafka, which is kept quiet: failures are reported where they matter."""
+        return {"bootstrap.servers": self.brokers, "log_level": 0, **self.security}
 
     def topic(self, lane: Lane) -> str:
         return f"{self.prefix}.{lane}"

@@ -1,4 +1,3 @@
-import asyncio
 import os
 import sys
 import tempfile
@@ -12,15 +11,17 @@ from fastapi.testclient import TestClient
 from hypothesis import HealthCheck, settings
 
 import rollscope
+from rollscope.api.access.policy import Policy
 from rollscope.api.app import create_app
 from rollscope.api.services import Services
 from rollscope.infra.local_kafka import free_port
 from rollscope.infra.migrate import migrate
+from rollscope.infra.sql.analyst import Analyst
 from rollscope.infra.store import Store
 from rollscope.processors.pipeline import Pipeline
 from rollscope.processors.reads.runs import Runs
 from rollscope.processors.telemetry import Telemetry
-from tests.support import needs
+from tests.support import needs, secrets
 from tests.support.processes import DEMO_STEPS, Api, Broker, Process, Server, cli, unique
 
 settings.register_profile(
@@ -85,9 +86,9 @@ class DirectSink(Pipeline):
 @pytest.fixture(scope="session")
 def api(store):
     """The routes and the pipeline over that store, without Faust or a socket."""
-    telemetry = Telemetry()
-    app = create_app(Services(Runs(store), DirectSink(store, telemetry), telemetry, asyncio.Event()))
-    with TestClient(app) as http:
+    telemetry, analyst = Telemetry(), Analyst(store)
+    app = create_app(Services(Runs(store), DirectSink(store, telemetry), telemetry, Policy(store), analyst))
+    with TestClient(app, "http://127.0.0.1") as http, closing(analyst):
         yield Api(http)
 
 
@@ -176,6 +177,20 @@ def demo():
         demo.wait_for("The run has ended")
         demo.series = demo.api.everything("demo")
         yield demo
+
+
+@pytest.fixture(scope="session")
+def locked(scratch, tmp_path_factory):
+    """A server that asks for tokens, and shows the public what `tests.support.secrets` lists."""
+    listing = tmp_path_factory.mktemp("public") / "public.toml"
+    listing.write_text(secrets.PUBLIC)
+    flags = ["--data", scratch / "locked", "--public", listing, "--cors", "https://friend.example"]
+    with Server("serve", *flags, env={**os.environ, "ROLLSCOPE_ADMIN_TOKEN": secrets.ADMIN}) as server:
+        server.admin = Api(
+            httpx.Client(base_url=server.url, headers=secrets.bearer(secrets.ADMIN), timeout=60)
+        )
+        secrets.plant(server.url)
+        yield server
 
 
 @pytest.fixture

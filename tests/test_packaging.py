@@ -39,6 +39,7 @@ def test_the_wheel_holds_every_source_file_and_the_built_dashboard_under_rollsco
     expected = {f"rollscope/{name}" for name in tracked if name.startswith(tuple(f"{f}/" for f in FOLDERS))}
     expected |= {name[4:] for name in tracked if name.startswith("src/") and not (ROOT / name).is_symlink()}
     expected = {name for name in expected if not name.startswith("rollscope/api/dashboard/")}
+    expected -= {f"rollscope/infra/{name}" for name in ("Dockerfile", "compose.yaml", "analyst.xml")}
     built = ("index.html", "icon.svg", "main.js", "main.css", "licences.txt")
     expected |= {f"rollscope/api/static/{name}" for name in built}
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected

@@ -28,6 +28,7 @@ def _file(name: str) -> Response:
 
 
 @router.get("/")
+@router.get("/query")
 @router.get("/runs/{run}")
 def page() -> Response:
     return _file("index.html")

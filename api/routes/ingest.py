@@ -1,18 +1,26 @@
 """Events in."""
 
+import asyncio
+from collections.abc import Iterable
+
 from fastapi import APIRouter, HTTPException, Request
 
 from rollscope.api.intake import busy
 from rollscope.api.services import Services, Wired
 from rollscope.schemas import limits
-from rollscope.schemas.batch import Batch
+from rollscope.schemas.batch import Batch, parse_batch
 from rollscope.schemas.replies import Problem, Receipt, Rejection
 
 router = APIRouter(tags=["ingest"])
 
 NDJSON = "application/x-ndjson"
 
-_BODY = {"required": True, "content": {"application/json": {"schema": Batch.model_json_schema()}}}
+_STEP = {"type": "step", "time": 1789492030.07, "step": 1, "metrics": {"actor/grad_norm": 0.006}}
+_EXAMPLE = {"id": "5f0c9a-42", "run": "pro", "cluster": "east", "events": [_STEP]}
+_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": Batch.model_json_schema(), "example": _EXAMPLE}},
+}
 _REFUSALS = {
     400: "The body is not valid gzip.",
     408: "The body came too slowly.",
@@ -34,6 +42,16 @@ def _split(body: bytes, several: bool) -> dict[int, bytes]:
     return {number: line for number, line in enumerate(lines) if line.strip()}
 
 
+def _check_cluster(batches: Iterable[bytes], cluster: str) -> None:
+    for message in batches:
+        try:
+            named = parse_batch(message).cluster
+        except ValueError as error:  # Not kept: as a dead letter it could be replayed under any cluster.
+            raise HTTPException(422, str(error)) from None
+        if named != cluster:
+            raise HTTPException(403, f"this token posts only for the cluster {cluster!r}, not {named!r}")
+
+
 async def _ingest(request: Request, services: Services) -> Receipt:
     if services.stopping.is_set():
         raise busy(503, "the server is shutting down")
@@ -42,6 +60,8 @@ async def _ingest(request: Request, services: Services) -> Receipt:
     several = request.headers.get("content-type", "").lower().startswith(NDJSON)
     async with services.intake.body(request) as body:
         batches = _split(body, several)
+        if cluster := request.state.caller.cluster:
+            await asyncio.to_thread(_check_cluster, batches.values(), cluster)
         outcomes = await services.sink.put(list(batches.values()))
     receipt = Receipt(accepted=0, rejected=[])
     for line, (accepted, rejected) in zip(batches, outcomes, strict=True):

@@ -1,12 +1,16 @@
 """Runs, and what happened in them."""
 
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
+from rollscope.api.paging import Paged
 from rollscope.api.routes.ingest import NDJSON
 from rollscope.api.services import AsOf, Superseded, View, Wired
+from rollscope.infra.errors import StoreError
+from rollscope.processors import housekeeping
 from rollscope.processors.reads import (
     datasets,
     evals,
@@ -25,9 +29,9 @@ router = APIRouter(tags=["runs"])
 
 
 @router.get("/runs")
-def list_runs(services: Wired, as_of: AsOf = None) -> replies.Runs:
+def list_runs(services: Wired, page: Paged, as_of: AsOf = None) -> replies.Runs:
     """Every run's summary, the most recently begun first."""
-    return replies.Runs(runs=[summary.summary(view) for view in services.runs.all(as_of)])
+    return replies.Runs(runs=[summary.summary(view) for view in page.of(services.runs.all(as_of))])
 
 
 @router.get("/runs/{run}")
@@ -41,24 +45,24 @@ def get_config(view: View) -> replies.Config:
 
 
 @router.get("/runs/{run}/findings")
-def list_findings(view: View) -> replies.Findings:
+def list_findings(view: View, page: Paged) -> replies.Findings:
     """What Rollscope makes of the run, in the order in which it could be known."""
-    return findings.findings(view)
+    return replies.Findings(findings=page.of(findings.findings(view).findings))
 
 
 @router.get("/runs/{run}/timeline")
-def get_timeline(view: View) -> replies.Timeline:
-    return timeline.timeline(view)
+def get_timeline(view: View, page: Paged) -> replies.Timeline:
+    return replies.Timeline(timeline=page.of(timeline.timeline(view).timeline))
 
 
 @router.get("/runs/{run}/evals")
-def list_evals(view: View, superseded: Superseded = False) -> replies.Evals:
-    return evals.evals(view, superseded)
+def list_evals(view: View, page: Paged, superseded: Superseded = False) -> replies.Evals:
+    return replies.Evals(evals=page.of(evals.evals(view, superseded).evals))
 
 
 @router.get("/runs/{run}/datasets")
-def list_datasets(view: View) -> replies.Datasets:
-    return datasets.datasets(view)
+def list_datasets(view: View, page: Paged) -> replies.Datasets:
+    return replies.Datasets(datasets=page.of(datasets.datasets(view).datasets))
 
 
 @router.get("/runs/{run}/sampler")
@@ -88,7 +92,20 @@ def export_run(view: View) -> StreamingResponse:
 @router.get(
     "/stream", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}}
 )
-async def stream(services: Wired, run: Name | None = None) -> StreamingResponse:
-    """Server-sent events: `run`, a summary, whenever a run changes; `clock`, the time, every ten seconds."""
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(services.live.events(run), media_type="text/event-stream", headers=headers)
+async def stream(request: Request, services: Wired, run: Name | None = None) -> StreamingResponse:
+    """Server-sent events: `run`, a summary, at each change; `deleted`; and `clock`, every ten seconds."""
+
+    async def still_allowed() -> bool:
+        with suppress(StoreError):
+            return not services.policy.needs_tokens or bool(await services.policy.token(request.state.secret))
+        return False
+
+    return services.live.response(run, still_allowed)
+
+
+@router.delete("/runs/{run}")
+def delete_run(run: str, services: Wired) -> replies.Summary:
+    """Deletes a run for good, and answers with its last summary. Stop its senders first."""
+    last = summary.summary(services.runs.get(run))
+    housekeeping.delete_run(services.runs.store, run)
+    return last

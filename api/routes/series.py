@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query
 
+from rollscope.api.paging import Paged
 from rollscope.api.services import Superseded, View
 from rollscope.processors.reads import rolling, series
 from rollscope.processors.reads.errors import BadQuery
@@ -14,6 +15,11 @@ from rollscope.schemas.fields import Count, Name, Time
 
 router = APIRouter(tags=["metrics"])
 
+Buckets = Annotated[
+    int | None, Query(ge=1, le=limits.POINTS_PER_QUERY, description="At most this many buckets a branch.")
+]
+Window = Annotated[int, Query(ge=60, le=86_400, multiple_of=60, description="In seconds.")]
+Since = Annotated[Time | None, Query(description="Give the week from then, not the latest week.")]
 Metrics = Annotated[list[Name], Query(min_length=1, max_length=limits.METRICS_PER_QUERY)]
 Dataset = Annotated[Name | None, Query(description="Only this dataset. Logged metrics have none.")]
 Cluster = Annotated[Name | None, Query(description="Only this cluster. Logged metrics have none.")]
@@ -42,8 +48,9 @@ def get_glossary() -> replies.Glossary:
 
 
 @router.get("/runs/{run}/metrics")
-def list_metrics(view: View) -> replies.MetricList:
-    return view.remember(metric_list)
+def list_metrics(view: View, page: Paged) -> replies.MetricList:
+    found = view.remember(metric_list)
+    return replies.MetricList(metrics=page.of(found.metrics), roles=found.roles)
 
 
 @router.get("/runs/{run}/series", response_model_exclude_unset=True)
@@ -51,9 +58,7 @@ def get_series(
     view: View,
     metric: Metrics,
     selection: Selected,
-    points: Annotated[
-        int | None, Query(ge=1, le=limits.POINTS_PER_QUERY, description="At most this many buckets a branch.")
-    ] = None,
+    points: Buckets = None,
 ) -> replies.SeriesSet:
     """Metrics by step. A metric without values has empty lists."""
     return series.series(view, metric, selection, points)
@@ -72,8 +77,8 @@ def get_breakdown(
 @router.get("/runs/{run}/rolling")
 def get_rolling(
     view: View,
-    window: Annotated[int, Query(ge=60, le=86_400, multiple_of=60, description="In seconds.")] = 900,
-    since: Annotated[Time | None, Query(description="Give the week from then, not the latest week.")] = None,
+    window: Window = 900,
+    since: Since = None,
     dataset: Dataset = None,
     cluster: Cluster = None,
 ) -> replies.RollingSet:

@@ -72,9 +72,17 @@ def _gather(view: RunView) -> Facts:
     )
 
 
+def facts(view: RunView) -> Facts:
+    run = summary(view)  # These depend on the time of asking.
+    return replace(
+        view.remember(_gather),
+        now=time.time() if view.as_of is None else view.as_of,
+        state=run.state,
+        heard=run.last_heard,
+        usd=run.cost.usd,
+        estimated_times=run.estimated_times,
+    )
+
+
 def findings(view: RunView) -> Findings:
-    facts = view.remember(_gather)
-    run = summary(view)  # The rest depends on the time of asking.
-    now = time.time() if view.as_of is None else view.as_of
-    clocked = replace(facts, now=now, state=run.state, heard=run.last_heard, usd=run.cost.usd)
-    return Findings(findings=explain(replace(clocked, estimated_times=run.estimated_times)))
+    return Findings(findings=explain(facts(view)))

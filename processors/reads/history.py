@@ -16,6 +16,7 @@ from rollscope.schemas.events import EVENTS, Event, Rate, Start
 
 T = TypeVar("T")
 
+RESTARTS_VERSION_BITS = 30
 SCOPE = "run = {run:String} AND time <= {as_of:Float64}"
 
 _NO_ENDS = StepEnds(np.empty(0, np.int64), np.empty(0))
@@ -153,7 +154,7 @@ class History:
         if len(self.starts) < 2:
             return len(self.starts)
         rank, ends = self._ends
-        return (rank << 48) + len(self.starts) + len(ends.steps)
+        return (rank << RESTARTS_VERSION_BITS - 2) + len(self.starts) + len(ends.steps)
 
     @property
     def version(self) -> int:

@@ -47,7 +47,9 @@ class Emitter:
         self._spool = Spool(settings.spool, settings.spool_bytes, settings.memory_bytes // 4, troubles)
         self._sealer = Sealer(settings.envelope(), self._spool, troubles)
         self._sender = (
-            None if settings.url == OFFLINE else Sender(open_transport(settings.url), self._spool, troubles)
+            None
+            if settings.url == OFFLINE
+            else Sender(open_transport(settings.url, settings.token), self._spool, troubles)
         )
         self._sealing = threading.Thread(
             target=self._seal_until_stopped, name="rollscope-sealer", daemon=True

@@ -34,6 +34,7 @@ def init(
     spool: str | os.PathLike[str] | None = None,
     spool_mb: float = 2048,
     memory_mb: float = 512,
+    token: str | None = None,
     strict: bool = False,
     time: float | None = None,
 ) -> Run:
@@ -61,11 +62,12 @@ def init(
         spool_bytes=_bytes("spool_mb", spool_mb),
         memory_bytes=_bytes("memory_mb", memory_mb),
         strict=strict,
+        token=token or os.environ.get("ROLLSCOPE_TOKEN"),
     )
     if memory_mb < 1:
         raise ValueError("memory_mb must be at least 1")
     if url != OFFLINE:
-        open_transport(url)
+        open_transport(url, settings.token)
     parse_batch(wire.seal({"id": "check", **settings.envelope()}, []))
     config = None if config is None else free_form(config)
     if not isinstance(config, dict | None):

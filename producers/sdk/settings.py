@@ -5,7 +5,7 @@ import os
 import re
 import socket
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -45,6 +45,7 @@ class Settings:
     spool_bytes: int
     memory_bytes: int
     strict: bool
+    token: str | None = field(repr=False)
 
     def envelope(self) -> dict[str, str]:
         unnamed = "trainer" if self.role == "trainer" else f"{socket.gethostname()}-{os.getpid()}"

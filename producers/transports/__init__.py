@@ -7,10 +7,10 @@ from rollscope.schemas.topics import KafkaAddress
 DEFAULT_URL = "http://127.0.0.1:8700"
 
 
-def open_transport(url: str) -> Transport:
+def open_transport(url: str, token: str | None = None) -> Transport:
     """Connects to nothing yet. Raises ValueError on a malformed address."""
     if not url.startswith("kafka://"):
-        return HttpTransport(url)
+        return HttpTransport(url, token)
     address = KafkaAddress.parse(url)
     try:
         from rollscope.producers.transports.kafka import KafkaTransport

@@ -3,6 +3,7 @@
 import encodings.idna  # noqa: F401  (else first imported on a background thread, where a fork can strand its lock)
 import ipaddress
 import json
+import os
 import re
 import urllib.error
 import urllib.request
@@ -35,13 +36,17 @@ def _is_loopback(host: str) -> bool:
 def _detail(error: urllib.error.HTTPError) -> str:
     try:
         with error:
-            return str(json.loads(error.read(65536))["detail"])
+            body = error.read(65536).decode(errors="replace")
+        return body.strip() if body.startswith("Code: ") else str(json.loads(body)["detail"])
     except (ValueError, LookupError, TypeError, OSError, HTTPException):
         return f"{error.url.partition('?')[0]} answered {error.code} {error.reason}"
 
 
 class Client:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self._token = (token or os.environ.get("ROLLSCOPE_TOKEN", "")).strip()
+        if not re.fullmatch(r"[!-~]*", self._token):
+            raise ValueError("the token has a space, or a character that is not ASCII")
         try:
             parts = urlsplit(url)
             if parts.port == 0 or not parts.hostname or not re.fullmatch(r"https?://[!-~]+", url):
@@ -64,14 +69,21 @@ class Client:
         query: Mapping[str, Any] | None = None,
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
+        method: str | None = None,
+        prefix: str = "/api/v1",
     ) -> Iterator[HTTPResponse]:
         """A GET, or with a body a POST, under /api/v1. Raises ApiError, also if reading the reply fails."""
         given = urlencode(
             {name: value for name, value in (query or {}).items() if value is not None}, doseq=True
         )
         request = urllib.request.Request(
-            f"{self.url}/api/v1{path}{'?' if given else ''}{given}", body, dict(headers or {})
+            f"{self.url}{prefix}{path}{'?' if given else ''}{given}",
+            body,
+            {"Content-Type": "application/json", **(headers or {})},
+            method=method,
         )
+        if self._token:  # A redirect must not carry it elsewhere.
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
             with self._opener.open(request, timeout=_TIMEOUT) as reply:
                 yield reply
@@ -85,8 +97,14 @@ class Client:
             while chunk := reply.read(1 << 20):
                 yield chunk
 
-    def json(self, path: str, query: Mapping[str, Any] | None = None, body: bytes | None = None) -> Any:
-        with self.open(path, query, body) as reply:
+    def json(
+        self,
+        path: str,
+        query: Mapping[str, Any] | None = None,
+        body: bytes | None = None,
+        method: str | None = None,
+    ) -> Any:
+        with self.open(path, query, body, method=method) as reply:
             try:
                 return json.load(reply)
             except ValueError:

@@ -33,8 +33,8 @@ def _retry_after(header: str) -> float:
 
 
 class HttpTransport:
-    def __init__(self, url: str) -> None:
-        self._client = Client(url)
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self._client = Client(url, token)
 
     def send(self, batches: Sequence[bytes]) -> Delivered:
         try:

@@ -32,7 +32,7 @@ class KafkaTransport:
 
     def __init__(self, address: KafkaAddress) -> None:
         self._address = address
-        self._common: dict[str, Any] = {"bootstrap.servers": address.brokers, "log_level": 0}
+        self._common = address.client_settings
         self._producer: Producer | None = None
 
     def _unavailable(self, error: object, advice: str = "") -> Unavailable:
@@ -41,11 +41,20 @@ class KafkaTransport:
 
     def ensure_topics(self) -> None:
         """Creates those that are absent, and leaves the others as they are. Raises Unavailable."""
-        admin = AdminClient(self._common)
+        causes: list[KafkaError] = []  # Only this callback learns of a wrong password or certificate.
+        settings: dict[str, Any] = {**self._common, "error_cb": causes.append}
+        try:
+            admin = AdminClient(settings)
+        except KafkaException as error:
+            raise self._unavailable(error.args[0]) from None
         try:
             cluster = admin.list_topics(timeout=_ADMIN_SECONDS)
         except KafkaException as error:
-            raise self._unavailable(error.args[0]) from None
+            admin.poll(0)
+            telling = [
+                cause for cause in causes if cause.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+            ]
+            raise self._unavailable((telling or error.args)[0]) from None
         replicas = min(len(cluster.brokers), 3)
         absent = [
             NewTopic(name, PARTITIONS, replicas, config=_TOPIC_SETTINGS)

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import chart, chromium, tile
 from tests.support.processes import Server, cli, until
+from tests.support.secrets import ADMIN, MARKER
 
 KL = "train_infer_diff/new_infer/kl"
 TABS = ["Off-policy", "Cost", "Datasets", "Rollouts", "Metrics", "How to read this", "Overview"]
@@ -259,3 +260,27 @@ def test_no_page_is_wider_than_a_phone(page, demo):
         open_tab(page, name)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, name
     assert page.evaluate("document.documentElement.dataset.theme") == "dark"
+
+
+def test_the_public_watches_and_an_operator_signs_in_for_more(page, locked):
+    page.goto(f"{locked.url}/runs/open")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Open run")
+    for name in (name for name in TABS if name != "Rollouts"):
+        open_tab(page, name)
+        assert MARKER not in page.content().lower()
+    expect(page.get_by_role("link", name=re.compile("Rollouts|SQL"))).to_have_count(0)
+    expect(page.get_by_label("Write a notice")).to_have_count(0)
+
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_label("Token").fill(ADMIN)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("zebra label")
+    assert ADMIN not in page.evaluate("document.cookie")
+    page.get_by_role("link", name="SQL").click()
+    page.get_by_label("Query").fill(
+        "SELECT '<b>x</b>' AS text, count() AS n FROM restarts WHERE run = 'open'"
+    )
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("table", name="Result").locator("td")).to_have_text(["<b>x</b>", "1"])
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("button", name="Sign in")).to_be_visible()

@@ -66,13 +66,15 @@ def test_no_route_fails_or_strays_from_its_schema(victim, mode):
     assert len(operations) > 15
     for operation in operations:
         takes_input = operation.query or operation.body
+        if operation.method.upper() == "DELETE" and operation.path.endswith("{run}"):
+            continue  # It would take away the run that the others ask about.
         if operation.path.endswith("/stream") or not (takes_input or mode.is_positive):
             continue
 
         @settings(max_examples=15)
         @given(operation.as_strategy(generation_mode=mode), st.integers(0, 3))
         def call(case, known):
-            if case.path_parameters and known:
+            if "run" in (case.path_parameters or {}) and known:
                 case.path_parameters["run"] = "known"
             case.call_and_validate(checks=[not_a_server_error, response_schema_conformance])
 

@@ -94,10 +94,10 @@ def test_a_crash_between_insert_and_recompute_heals_without_a_resend(api, store,
 
 
 EMBEDDED_OVER_FRONT = """
-    import argparse, sys
-    from rollscope.cli import wiring
+    import sys
+    from rollscope.cli import build_parser, wiring
     from rollscope.infra.store import Store
-    options = argparse.Namespace(host="127.0.0.1", port=0, kafka=None, group=None)
+    options = build_parser().parse_args(["serve", "--port", "0"])
     wiring.serve(Store.server(sys.argv[1]), options, wiring.EMBEDDED)
 """
 

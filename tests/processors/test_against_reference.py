@@ -105,6 +105,10 @@ def check_views(store, run, events):
         rows("SELECT time, resume_step, reason FROM restarts WHERE $RUN ORDER BY attempt")
         == reference.restarts
     )
+    every = rows("SELECT metric, step, attempt * superseded AS branch, value FROM metrics_all WHERE $RUN")
+    assert {(r["metric"], r["step"], r["branch"]): r["value"] for r in every} == close(reference.series())
+    branches = rows("SELECT attempt * superseded AS branch FROM rollouts_all WHERE $RUN ORDER BY branch")
+    assert [row["branch"] for row in branches] == sorted(map(reference.branch, reference.of("rollout")))
     evals = rows("SELECT * FROM evals WHERE $RUN")
     assert {(e["benchmark"], e["step"]): e["score"] for e in evals} == reference.evals()
     assert rows("SELECT sum(usd) AS usd FROM costs WHERE $RUN")[0]["usd"] == close(

@@ -164,9 +164,9 @@ class Server(Process):
 
 
 class Broker(Process):
-    def __init__(self, directory):
+    def __init__(self, directory, *more):
         self.address = f"127.0.0.1:{free_port()}"
-        command = [*ROLLSCOPE, "kafka", "--data", directory, "--port", self.address.partition(":")[2]]
+        command = [*ROLLSCOPE, "kafka", "--data", directory, "--port", self.address.partition(":")[2], *more]
         super().__init__(command, r"\(process \d+\)")
 
     def topics(self):

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from rollscope.cli import options as flags
+from rollscope.cli.access import add_server_flags
 from rollscope.cli.options import CommandError, Commands, Options, command
 
 
@@ -15,9 +16,9 @@ def add_commands(commands: Commands) -> None:
         commands, "demo", demo, "Serve, and train a tiny policy with asynchronous GRPO to watch."
     )
     parser.add_argument("--data", type=Path, metavar="DIR", help="keep the store here (default: nowhere)")
-    flags.add_listener(parser)
+    add_server_flags(parser)
     flags.add_kafka(parser, required=False)
-    flags.add_alerts(parser)
+    flags.add_upkeep(parser)
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--steps", type=int, help="end the run after this many steps, and go on serving")
 
@@ -34,7 +35,7 @@ def demo(options: Options) -> None:
     async def train(url: str, stop: asyncio.Event) -> None:
         print(f"Watch it at {url}/runs/{name}", flush=True)
         print(f"Training {name}. In another terminal: rollscope status --url {url}", flush=True)
-        target = f"kafka://{options.kafka.brokers}/{options.kafka.prefix}" if options.kafka else url
+        target = options.kafka[0].url if options.kafka else url
         halt = threading.Event()
         relay = asyncio.create_task(stop.wait())
         relay.add_done_callback(lambda _: halt.set())

@@ -41,7 +41,8 @@ def _server(options: Options) -> Iterator[Finding]:
     try:
         with api.open("/health") as reply:
             date = reply.headers.get("Date")
-        letters = api.json("/dead-letters", {"limit": 1})["total"]
+        scopes = api.json("/session")["scopes"]
+        letters = api.json("/dead-letters", {"limit": 1})["total"] if "read" in scopes else 0
     except ApiError as error:
         advice = "Start it with `rollscope serve`, or give --url" if error.status is None else "See its log"
         yield "FAIL", f"server: {error}. {advice}"
@@ -49,6 +50,8 @@ def _server(options: Options) -> Iterator[Finding]:
     yield "ok", f"server: {api.url} is ready, and so is its store"
     if date and abs(offset := time.time() - parsedate_to_datetime(date).timestamp()) >= _CLOCK_TOLERANCE:
         yield "warn", f"server: this machine's clock is {offset:+.0f} s off the server's. Check NTP on both"
+    if "ingest" not in scopes:
+        yield "warn", "server: events from here would be refused. Set ROLLSCOPE_TOKEN to an ingest token"
     if letters:
         yield "warn", f"server: {count(letters, 'dead letter')}. See why with `rollscope dead-letters`"
 
@@ -118,15 +121,15 @@ def _spool(directory: Path) -> Iterator[Finding]:
 def _findings(options: Options) -> Iterator[Finding]:
     if options.url.startswith("kafka://"):
         try:
-            options.kafka = options.kafka or KafkaAddress.parse(options.url)
+            options.kafka = options.kafka or [KafkaAddress.parse(options.url)]
         except ValueError as error:
             yield "FAIL", f"Kafka: {error}"
     elif options.url != OFFLINE:
         yield from _server(options)
     if options.clickhouse:
         yield from _clickhouse(options)
-    if options.kafka:
-        yield from _kafka(options.kafka, options.group)
+    for address in options.kafka:
+        yield from _kafka(address, options.group)
     for directory in (
         [options.spool] if options.spool else dict.fromkeys(map(default_spool, (options.url, OFFLINE)))
     ):

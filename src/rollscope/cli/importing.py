@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rollscope.cli import options as flags
+from rollscope.cli.access import add_server_flags
 from rollscope.cli.options import CommandError, Commands, Options, checked, command
 from rollscope.producers.sdk.settings import default_spool
 from rollscope.producers.transports.base import Backoff, Delivered, Transport, Unavailable
@@ -44,8 +45,8 @@ def add_commands(commands: Commands) -> None:
     parser = command(commands, "view", view, "Serve, and show the runs in logs that you already have.")
     _add_files(parser)
     parser.add_argument("--data", type=Path, metavar="DIR", help="keep the store here (default: nowhere)")
-    flags.add_listener(parser)
-    parser.set_defaults(kafka=None, group=None, wait=10)
+    add_server_flags(parser)
+    parser.set_defaults(kafka=[], group=None, alerts=None, keep_rollouts=None, keep_text=None, wait=10)
 
     parser = command(commands, "import", import_files, "Send logs and exports to a server or to Kafka.")
     _add_files(parser)

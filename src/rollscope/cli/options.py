@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -72,15 +73,24 @@ def add_listener(parser: argparse.ArgumentParser, port: int = 8700) -> None:
 def add_kafka(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument(
         "--kafka",
-        type=checked(KafkaAddress.parse),
+        type=checked(lambda text: [KafkaAddress.parse(each) for each in text.split()]),
+        default=[],
         required=required,
         metavar="HOST:PORT",
-        help="the brokers",
+        help="the brokers; for several Kafka clusters, put spaces between them. Posts go to the first",
     )
     parser.add_argument("--group", help="Kafka's consumer group (default: one for each store)")
 
 
-def add_alerts(parser: argparse.ArgumentParser) -> None:
+def _days(text: str) -> float:
+    if not re.fullmatch(r"\d{1,4}(\.\d+)?", text) or not float(text):
+        raise ValueError(f"{text!r} is not a number of days above 0")
+    return float(text)
+
+
+def add_upkeep(parser: argparse.ArgumentParser) -> None:
+    for flag, what in (("--keep-rollouts", "rollouts"), ("--keep-text", "rollouts' text")):
+        parser.add_argument(flag, type=checked(_days), metavar="DAYS", help=f"delete {what} after this long")
     parser.add_argument(
         "--alerts", type=Path, metavar="FILE", help="a TOML file with a webhook, and your rules"
     )

@@ -30,6 +30,11 @@ def add_commands(commands: Commands) -> None:
     )
     add_url(parser)
 
+    parser = command(commands, "delete", delete, "Delete a run for good.")
+    parser.add_argument("run")
+    parser.add_argument("--confirm", metavar="RUN", help="the run's id again")
+    add_url(parser)
+
     parser = command(commands, "sync", sync_spools, "Send what offline or dead processes left in a spool.")
     parser.add_argument(
         "--spool", type=Path, metavar="DIR", help="default: this URL's spool, and the offline one"
@@ -66,3 +71,14 @@ def sync_spools(options: Options) -> int:
         print(f"{directory}: {', '.join(notes)}")
         refused += result.refused
     return 1 if refused else 0
+
+
+def delete(options: Options) -> None:
+    api, path = client(options), run_path(options.run)
+    run = api.json(path)
+    if options.confirm != run["run"]:
+        raise CommandError(
+            f"this deletes {run['run']} ({run['state']}) for good; to go ahead, add --confirm {run['run']}"
+        )
+    api.json(path, method="DELETE")
+    print(f"Deleted {run['run']}.")

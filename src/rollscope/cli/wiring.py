@@ -14,23 +14,30 @@ from typing import TypeVar
 import uvicorn
 
 from rollscope.api.app import create_app
+from rollscope.api.public.config import load as load_public
+from rollscope.api.public.routes import public_app
+from rollscope.api.public.stage import Stage
 from rollscope.api.services import Services, Sink
+from rollscope.cli.access import policy_for
 from rollscope.cli.options import Options
 from rollscope.cli.sinks import ChannelSink, KafkaSink
-from rollscope.infra.datadir import claim
+from rollscope.infra.datadir import open_embedded
 from rollscope.infra.errors import SetupError, StoreError
 from rollscope.infra.kafka_lag import Lag
-from rollscope.infra.migrate import consumer_group, migrate
+from rollscope.infra.migrate import consumer_group, migrate, store_key
+from rollscope.infra.sql.analyst import Analyst
 from rollscope.infra.store import Store
 from rollscope.processors import agent
 from rollscope.processors.alerts.config import load as load_alerts
 from rollscope.processors.alerts.watcher import Watcher
+from rollscope.processors.housekeeping import keep_expiring
 from rollscope.processors.pipeline import Pipeline
 from rollscope.processors.reads.runs import Runs
 from rollscope.processors.telemetry import Telemetry
 from rollscope.processors.writer import heal
 from rollscope.producers.transports.base import Backoff, Unavailable
 from rollscope.producers.transports.kafka import KafkaTransport
+from rollscope.schemas.topics import KafkaAddress
 
 log = logging.getLogger("rollscope")
 
@@ -80,6 +87,27 @@ async def _once_up(action: Callable[[], T]) -> T:
             await asyncio.sleep(backoff.pause())
 
 
+async def _join_kafka(
+    stack: AsyncExitStack,
+    addresses: list[KafkaAddress],
+    group: str,
+    pipeline: Pipeline | None,
+    telemetry: Telemetry,
+) -> None:
+    """Waits for the first cluster. The others join when they can, so one that is down holds up no other."""
+
+    async def join(address: KafkaAddress) -> None:
+        await _once_up(KafkaTransport(address).ensure_topics)
+        if pipeline:
+            await stack.enter_async_context(agent.on_kafka(pipeline, address, group))
+
+    await join(addresses[0])
+    for address in addresses[1:]:
+        stack.callback(asyncio.create_task(join(address)).cancel)
+    for address in addresses:
+        telemetry.watch_lag(Lag(address, group).by_topic, f"{address.brokers}/" if len(addresses) > 1 else "")
+
+
 async def _start(stack: AsyncExitStack, store: Store, options: Options, parts: Parts) -> Services:
     def prepare() -> str:
         migrate(store)
@@ -87,26 +115,28 @@ async def _start(stack: AsyncExitStack, store: Store, options: Options, parts: P
             heal(store)
         return options.group or consumer_group(store)
 
+    public = load_public(options.public) if options.public else None
     group = await (_once_up(prepare) if parts.waits_for_store else asyncio.to_thread(prepare))
+    policy = await asyncio.to_thread(policy_for, options, store)
     telemetry = Telemetry()
     pipeline = Pipeline(store, telemetry)
     sink: Sink
-    if options.kafka is None:
+    if not options.kafka:
         inbox = await stack.enter_async_context(agent.on_channel(pipeline))
         telemetry.watch_lag(lambda: {"channel": inbox.waiting})
         sink = ChannelSink(inbox, pipeline)
     else:
-        transport = KafkaTransport(options.kafka)
-        await _once_up(transport.ensure_topics)
-        if parts.processes:
-            await stack.enter_async_context(agent.on_kafka(pipeline, options.kafka, group))
-        telemetry.watch_lag(Lag(options.kafka, group).by_topic)
-        sink = KafkaSink(transport)
-    return Services(Runs(store), sink, telemetry)
+        sink = KafkaSink(KafkaTransport(options.kafka[0]))
+        await _join_kafka(stack, options.kafka, group, pipeline if parts.processes else None, telemetry)
+    services = Services(Runs(store), sink, telemetry, policy, stack.enter_context(closing(Analyst(store))))
+    if public:
+        stage = Stage(services.runs, public, await asyncio.to_thread(store_key, store))
+        services.public = public_app(stage, services.stopping)
+    return services
 
 
 async def _run(store: Store, options: Options, parts: Parts, companion: Companion) -> None:
-    alerts = load_alerts(path) if (path := getattr(options, "alerts", None)) else None
+    alerts = load_alerts(options.alerts) if options.alerts else None
     listener, url = _listen(options.host, options.port)
     stop, loop, main = asyncio.Event(), asyncio.get_running_loop(), asyncio.current_task()
     assert main is not None
@@ -126,6 +156,9 @@ async def _run(store: Store, options: Options, parts: Parts, companion: Companio
         tasks = [asyncio.create_task(server.serve([listener]))]
         if alerts:
             tasks.append(asyncio.create_task(Watcher(services.runs, alerts, url).run(services.stopping)))
+        if options.keep_rollouts or options.keep_text:
+            expiring = keep_expiring(store, options.keep_rollouts, options.keep_text, services.stopping)
+            tasks.append(asyncio.create_task(expiring))
         try:
             await companion(url, stop)
             await stop.wait()
@@ -151,14 +184,13 @@ def serve(store: Store, options: Options, parts: Parts, companion: Companion = _
 
 
 def serve_embedded(options: Options, directory: Path, companion: Companion = _announce) -> None:
-    with claim(directory):
-        store = Store.embedded(directory.resolve() / "clickhouse")
+    with open_embedded(directory) as store:
         serve(store, options, EMBEDDED, companion)
 
 
 def serve_cluster(options: Options, *, processes: bool) -> None:
     async def announce(url: str, _: asyncio.Event) -> None:
-        print(f"Processing {options.kafka.prefix}.*; metrics are at {url}/metrics", flush=True)
+        print(f"Processing {options.kafka[0].prefix}.*; metrics are at {url}/metrics", flush=True)
 
     parts = Parts(processes=processes, serves=not processes, waits_for_store=True)
     serve(Store.server(options.clickhouse), options, parts, announce if processes else _announce)

@@ -1,0 +1,72 @@
+"""Whom a server trusts."""
+
+import asyncio
+import ipaddress
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from rollscope.infra import tokens
+from rollscope.infra.store import Store
+from rollscope.schemas.access import Token
+
+_REREAD_SECONDS = 1
+"""How long a revoked token can go on working."""
+
+EVERYONE = Token(id="", name="everyone", scopes=["admin"], created=0)
+"""The caller where no login is needed."""
+
+
+def is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def is_loopback(host: str) -> bool:
+    return ipaddress.ip_address(host).is_loopback if is_address(host) else host == "localhost"
+
+
+@dataclass
+class Policy:
+    store: Store
+    needs_tokens: bool = False
+    admin_secrets: Sequence[str] = field(default=(), repr=False)
+    hosts: Sequence[str] = ()
+    """Names by which the server is reached, besides localhost and addresses."""
+    origins: Sequence[str] = ()
+    """Other sites whose pages may call it."""
+
+    def __post_init__(self) -> None:
+        admin = EVERYONE.model_copy(update={"id": "settings", "name": "from the server's settings"})
+        self._fixed = {tokens.digest(secret): admin for secret in self.admin_secrets}
+        self._stored: dict[str, Token] = {}
+        self._lock = asyncio.Lock()
+        self.forget()
+
+    def forget(self) -> None:
+        self._read_at = -float("inf")
+
+    async def token(self, secret: str) -> Token | None:
+        """Raises StoreError rather than trust a list that may be out of date."""
+        hashed = tokens.digest(secret)
+        if hashed in self._fixed:
+            return self._fixed[hashed]
+        async with self._lock:
+            if time.monotonic() - self._read_at > _REREAD_SECONDS:
+                self._read_at, self._stored = (
+                    time.monotonic(),
+                    await asyncio.to_thread(tokens.by_hash, self.store),
+                )
+        return self._stored.get(hashed)
+
+    def knows_host(self, header: str) -> bool:
+        """A page on another site can point its own name at this server. It cannot bring a token along."""
+        try:
+            host = urlsplit(f"//{header}").hostname or ""
+        except ValueError:
+            return False
+        return self.needs_tokens or host == "localhost" or is_address(host) or host in self.hosts

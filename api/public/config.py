@@ -1,0 +1,44 @@
+"""The file that says what is public. docs/access.md describes it."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from rollscope.infra.errors import SetupError
+from rollscope.schemas.batch import explain
+from rollscope.schemas.fields import Name
+
+
+class Shown(BaseModel):
+    """What one run shows. In the lists, `*` stands for any text."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    label: Name | None = None
+    metrics: list[str] = []
+    benchmarks: list[str] = []
+    datasets: list[str] = []
+    aliases: dict[Name, Name] = {}
+    cost: bool = False
+    notices: bool = False
+    sampler: bool = False
+
+
+class Public(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    runs: dict[str, Shown]
+
+
+def load(path: Path) -> Public:
+    try:
+        public = Public.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except ValidationError as error:
+        raise SetupError(f"{path}: {explain(error)}") from None
+    except (OSError, ValueError) as error:
+        raise SetupError(f"cannot read {path}: {error}") from None
+    for run, shown in public.runs.items():
+        if len(set(shown.aliases.values())) < len(shown.aliases):
+            raise SetupError(f"{path}: in runs.{run}, two datasets have one alias")
+    return public

@@ -1,0 +1,143 @@
+"""The public view's routes: the same paths and shapes as the private ones, and only these."""
+
+import asyncio
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi.responses import StreamingResponse
+from starlette.types import ASGIApp
+
+from rollscope.api.errors import HANDLERS
+from rollscope.api.live import Live
+from rollscope.api.paging import Paged
+from rollscope.api.public.cache import Cache
+from rollscope.api.public.run import PublicRun
+from rollscope.api.public.stage import Stage
+from rollscope.api.routes.series import Buckets, Dataset, Metrics, Selected, Since, Window, get_glossary
+from rollscope.api.services import AsOf, Superseded
+from rollscope.processors.reads import rolling, series
+from rollscope.schemas import replies
+from rollscope.schemas.fields import Name
+
+router = APIRouter(prefix="/api/v1")
+
+_NO_SUCH_SLICE = "?" * 513
+"""Longer than any name. A private name is answered for exactly as one that does not exist."""
+
+
+def _run(request: Request, run: str, as_of: AsOf = None) -> PublicRun:
+    stage: Stage = request.app.state.stage
+    return stage.run(run, as_of)
+
+
+Shown = Annotated[PublicRun, Depends(_run)]
+
+
+def _real_dataset(run: PublicRun, dataset: str | None) -> str:
+    return run.names.real_dataset.get(dataset, _NO_SUCH_SLICE) if dataset else ""
+
+
+def _real(run: PublicRun, selection: series.Selection) -> series.Selection:
+    cluster = selection.cluster and _NO_SUCH_SLICE
+    return replace(selection, dataset=_real_dataset(run, selection.dataset), cluster=cluster)
+
+
+@router.get("/runs")
+def list_runs(request: Request, page: Paged, as_of: AsOf = None) -> replies.Runs:
+    stage: Stage = request.app.state.stage
+    begun = [view for view in stage.views() if as_of is None or view.began <= as_of]
+    return replies.Runs(runs=[stage.run(view.run, as_of).summary() for view in page.of(begun)])
+
+
+@router.get("/runs/{run}")
+def get_summary(shown: Shown) -> replies.Summary:
+    return shown.summary()
+
+
+@router.get("/runs/{run}/metrics")
+def list_metrics(shown: Shown, page: Paged) -> replies.MetricList:
+    found = shown.metrics()
+    return replies.MetricList(metrics=page.of(found.metrics), roles=found.roles)
+
+
+@router.get("/runs/{run}/series", response_model_exclude_unset=True)
+def get_series(
+    shown: Shown, metric: Metrics, selection: Selected, points: Buckets = None
+) -> replies.SeriesSet:
+    real = shown.real_metrics()
+    wanted = [real.get(name, _NO_SUCH_SLICE) for name in metric]
+    found = series.series(shown.view, wanted, _real(shown, selection), points).series
+    return replies.SeriesSet(series={name: found[own] for name, own in zip(metric, wanted, strict=True)})
+
+
+@router.get("/runs/{run}/breakdown", response_model_exclude_unset=True)
+def get_breakdown(
+    shown: Shown, metric: Metrics, selection: Selected, by: Literal["dataset", "cluster"] = "dataset"
+) -> replies.Breakdown:
+    real = shown.real_metrics()
+    wanted = {name: real.get(name, _NO_SUCH_SLICE) for name in metric}
+    by_dataset = replace(_real(shown, selection), by="dataset")
+    found = series.breakdown(shown.view, list(wanted.values()), by_dataset).slices if by == "dataset" else {}
+    slices = {
+        shown.names.dataset(label): {n: own[r] for n, r in wanted.items()} for label, own in found.items()
+    }
+    return replies.Breakdown(slices={label: slices[label] for label in sorted(slices)})
+
+
+@router.get("/runs/{run}/rolling")
+def get_rolling(
+    shown: Shown, window: Window = 900, since: Since = None, dataset: Dataset = None, cluster: Dataset = None
+) -> replies.RollingSet:
+    found = rolling.rolling(
+        shown.view, window, since, _real_dataset(shown, dataset), _NO_SUCH_SLICE if cluster else ""
+    )
+    return replies.RollingSet(
+        series={name: s for name, s in found.series.items() if shown.names.metric(name)}
+    )
+
+
+@router.get("/runs/{run}/findings")
+def list_findings(shown: Shown, page: Paged) -> replies.Findings:
+    return replies.Findings(findings=page.of(shown.findings().findings))
+
+
+@router.get("/runs/{run}/timeline")
+def get_timeline(shown: Shown, page: Paged) -> replies.Timeline:
+    return replies.Timeline(timeline=page.of(shown.timeline().timeline))
+
+
+@router.get("/runs/{run}/evals")
+def list_evals(shown: Shown, page: Paged, superseded: Superseded = False) -> replies.Evals:
+    return replies.Evals(evals=page.of(shown.evals(superseded).evals))
+
+
+@router.get("/runs/{run}/datasets")
+def list_datasets(shown: Shown, page: Paged) -> replies.Datasets:
+    return replies.Datasets(datasets=page.of(shown.datasets().datasets))
+
+
+@router.get("/runs/{run}/sampler")
+def get_sampler(shown: Shown) -> replies.SamplerState:
+    return shown.sampler()
+
+
+@router.get("/stream")
+async def stream(request: Request, run: Name | None = None) -> StreamingResponse:
+    live: Live = request.app.state.live
+    return live.response(run)
+
+
+router.get("/glossary")(get_glossary)
+
+
+@router.api_route("/{_:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+async def anything_else() -> None:
+    raise HTTPException(401, "this is not public; a token is needed", {"WWW-Authenticate": "Bearer"})
+
+
+def public_app(stage: Stage, stopping: asyncio.Event) -> ASGIApp:
+    app = FastAPI(openapi_url=None, exception_handlers=HANDLERS)
+    app.state.stage, app.state.live = stage, Live(stage.views, stage.summary, stopping)
+    app.include_router(router)
+    return Cache(app, stage)

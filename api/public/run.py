@@ -1,0 +1,154 @@
+"""A run as the public sees it. Each reply is built field by field, so a new private field stays private."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from rollscope.api.public.config import Shown
+from rollscope.api.public.names import Names
+from rollscope.processors.findings import explain
+from rollscope.processors.findings.facts import Curves, Facts
+from rollscope.processors.reads import datasets, evals, findings, sampler, summary, timeline
+from rollscope.processors.reads.history import History
+from rollscope.processors.reads.metric_list import metric_list
+from rollscope.processors.reads.runs import RunView
+from rollscope.schemas import replies
+from rollscope.schemas.events import Crash
+from rollscope.schemas.frameworks import Role, Source
+
+_WITHHELD = "The reason is not public."
+_RECENT_REPORTS = 1000
+
+
+def dataset_names(history: History) -> list[str]:
+    """All that may hold a name to hide, also before its first rollout."""
+    (planned,) = history.store.columns(
+        1,
+        "SELECT DISTINCT arrayJoin(JSONExtractKeys(body, 'datasets')) FROM (SELECT body FROM raw_events"
+        f" WHERE run = {{run:String}} AND type = 'sampler' ORDER BY time DESC LIMIT {_RECENT_REPORTS})",
+        run=history.run,
+    )
+    return [*planned, *(info.name for info in datasets.datasets(history).datasets)]
+
+
+class PublicRun:
+    def __init__(self, view: RunView, shown: Shown, names: Names) -> None:
+        self.view, self.shown, self.names = view, shown, names
+
+    def summary(self) -> replies.Summary:
+        run = summary.summary(self.view)
+        totals = run.cost.model_dump(include={"usd", "lost_usd", "usd_per_hour"})
+        return replies.Summary(
+            **run.model_dump(include={"run", "state", "step", "step_time", "restarts", "delivery"}),
+            **run.model_dump(include={"estimated_times", "started", "last_heard", "until"}),
+            label=self.shown.label or run.run,
+            reason=None,
+            cost=replies.Cost(
+                **(totals if self.shown.cost else dict.fromkeys(totals)), by_cluster={}, items=[]
+            ),
+        )
+
+    def real_metrics(self) -> dict[str, str]:
+        """By public name."""
+        every = self.view.remember(metric_list).metrics
+        return {public: info.name for info in every if (public := self.names.metric(info.name))}
+
+    def _roles(self, roles: Mapping[Role, Source]) -> dict[Role, Source]:
+        return {
+            role: replace(s, metric=name)
+            for role, s in roles.items()
+            if (name := self.names.metric(s.metric))
+        }
+
+    def metrics(self) -> replies.MetricList:
+        every = self.view.remember(metric_list)
+        named = [
+            m.model_copy(update={"name": name}) for m in every.metrics if (name := self.names.metric(m.name))
+        ]
+        return replies.MetricList(metrics=sorted(named, key=lambda m: m.name), roles=self._roles(every.roles))
+
+    def _moments(self, moments: Sequence[replies.Moment]) -> list[replies.Moment]:
+        crashes = {
+            event.reason for event in self.view.events if isinstance(event, Crash)
+        }  # A restart may inherit one.
+
+        def text(moment: replies.Moment) -> str | None:
+            if moment.text and self.shown.notices and moment.text not in crashes:
+                return self.names.text(moment.text)
+            return _WITHHELD if moment.text and moment.kind == "restart" else None
+
+        return [
+            replies.Moment(
+                **m.model_dump(
+                    include={"kind", "time", "step", "attempt", "resume_step", "lost_seconds", "action"}
+                ),
+                text=text(m),
+                lost_usd=m.lost_usd if self.shown.cost else None,
+                dataset=m.dataset and self.names.dataset(m.dataset),
+            )
+            for m in moments
+            if m.kind != "notice" or self.shown.notices
+        ]
+
+    def timeline(self) -> replies.Timeline:
+        return replies.Timeline(timeline=self._moments(timeline.timeline(self.view).timeline))
+
+    def _scores(self, scores: Sequence[replies.Score]) -> list[replies.Score]:
+        kept = {"step", "time", "score", "problems", "stderr", "superseded"}
+        return [
+            replies.Score(
+                **s.model_dump(include=kept), benchmark=name, note=s.note and self.names.text(s.note)
+            )
+            for s in scores
+            if (name := self.names.benchmark(s.benchmark))
+        ]
+
+    def evals(self, superseded: bool) -> replies.Evals:
+        return replies.Evals(evals=self._scores(evals.evals(self.view, superseded).evals))
+
+    def datasets(self) -> replies.Datasets:
+        found = []
+        for info in datasets.datasets(self.view).datasets:
+            name = self.names.dataset(info.name)
+            description = (
+                self.names.text(info.description) if info.description and name == info.name else None
+            )
+            history = self._moments(info.history)
+            found.append(
+                replies.DatasetInfo(
+                    name=name, description=description, active=info.active, weight=None, history=history
+                )
+            )
+        return replies.Datasets(datasets=sorted(found, key=lambda info: info.name))
+
+    def sampler(self) -> replies.SamplerState:
+        if not self.shown.sampler:
+            return replies.SamplerState(step=None, time=None, datasets={}, sandboxes=None)
+        state = sampler.sampler(self.view)
+        progress = dict(sorted((self.names.dataset(name), each) for name, each in state.datasets.items()))
+        return replies.SamplerState(
+            step=state.step, time=state.time, datasets=progress, sandboxes=state.sandboxes
+        )
+
+    def _curves(self, curves: Curves) -> Curves:
+        return Curves(
+            {name: c._replace(name=name) for real, c in curves.items() if (name := self.names.metric(real))}
+        )
+
+    def findings(self) -> replies.Findings:
+        """The rules run afresh on public facts, so their sentences can hold nothing else."""
+        private = findings.facts(self.view)
+        public = Facts(
+            run=private.run,
+            now=private.now,
+            state=private.state,
+            heard=private.heard,
+            estimated_times=private.estimated_times,
+            usd=private.usd if self.shown.cost else None,
+            curves=self._curves(private.curves),
+            roles=self._roles(private.roles),
+            ends=private.ends,
+            datasets={self.names.dataset(name): self._curves(own) for name, own in private.datasets.items()},
+            timeline=self._moments(private.timeline),
+            scores=self._scores(private.scores),
+        )
+        return replies.Findings(findings=explain(public))

@@ -1,0 +1,66 @@
+"""Signing in, and managing tokens."""
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from rollscope.api.access.gate import COOKIE
+from rollscope.api.services import Services, Wired
+from rollscope.infra import tokens
+from rollscope.schemas.access import SCOPES, NewToken, Session, SignIn, Token, TokenRequest, Tokens
+
+router = APIRouter(tags=["access"])
+
+_SIGNED_IN_SECONDS = 30 * 86_400
+
+
+def _session(caller: Token | None, services: Services) -> Session:
+    return Session(
+        scopes=[scope for scope in SCOPES if caller and caller.allows(scope)],
+        signed_in=bool(caller and caller.id),
+        public=caller is None and services.public is not None,
+    )
+
+
+@router.get("/session")
+async def get_session(request: Request, services: Wired) -> Session:
+    return _session(request.state.caller, services)
+
+
+@router.post("/session")
+async def sign_in(given: SignIn, request: Request, response: Response, services: Wired) -> Session:
+    """Keeps a token in a cookie that scripts and other sites cannot use."""
+    if (caller := await services.policy.token(given.token)) is None:
+        raise HTTPException(401, "that token is unknown or revoked")
+    if not caller.allows("read"):
+        raise HTTPException(403, "the dashboard needs a token with the read scope")
+    secure = request.headers.get("origin", str(request.url)).startswith("https:")
+    response.set_cookie(
+        COOKIE, given.token, _SIGNED_IN_SECONDS, secure=secure, httponly=True, samesite="strict"
+    )
+    return _session(caller, services)
+
+
+@router.delete("/session")
+async def sign_out(response: Response, services: Wired) -> Session:
+    response.delete_cookie(COOKIE)
+    return _session(None, services)
+
+
+@router.get("/tokens")
+def list_tokens(services: Wired) -> Tokens:
+    return Tokens(tokens=list(tokens.by_hash(services.runs.store).values()))
+
+
+@router.post("/tokens")
+def create_token(wanted: TokenRequest, services: Wired) -> NewToken:
+    token = tokens.create(services.runs.store, wanted)
+    services.policy.forget()
+    return token
+
+
+@router.delete("/tokens/{token_id}")
+def revoke_token(token_id: str, services: Wired) -> Token:
+    """It stops working at once here, and within a second on other replicas."""
+    for token in tokens.revoke(services.runs.store, token_id):
+        services.policy.forget()
+        return token
+    raise HTTPException(404, "there is no token with that id; GET /api/v1/tokens lists them")

@@ -1,0 +1,133 @@
+"""What a caller without a token gets."""
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fastapi.testclient import TestClient
+
+from rollscope.api.public import cache, config, routes
+from rollscope.api.public.stage import Stage
+from rollscope.infra.errors import SetupError
+from rollscope.processors.reads.runs import Runs
+from tests.support.processes import until
+from tests.support.secrets import MARKER, PRICE
+
+RATE = "dynsam/infra_error/seq_rate"
+
+
+def everything_public(locked, run):
+    """Asks every route of the private API in every way that could show more, with the private names."""
+    private = [metric["name"] for metric in locked.admin.get(f"/runs/{run}/metrics")["metrics"]]
+    public = [m["name"] for m in locked.api.http.get(f"/api/v1/runs/{run}/metrics").json().get("metrics", [])]
+    asked = [
+        name for name in {*private, *public} if MARKER not in name.lower()
+    ]  # A reply repeats what is asked.
+    variants = [{}, {"superseded": True, "text": True, "by": "cluster"}, {"as_of": time.time() - 2950}]
+    variants += [{"dataset": "zebra/code"}, {"cluster": "zebra-cluster"}, {"dataset": "Coding A"}]
+    replies = []
+    for path, methods in locked.api.http.get("/openapi.json").json()["paths"].items():
+        for method in methods:
+            if not path.endswith("/stream"):
+                url = path.format(run=run, token_id="x")
+                replies += [
+                    locked.api.http.request(method, url, params={"metric": asked, **more})
+                    for more in variants
+                ]
+    return replies
+
+
+@pytest.mark.parametrize("run", ["open", "plain", "zebra-run"])
+def test_no_marker_is_in_any_public_reply(locked, run):
+    private = locked.admin.http.get(f"/api/v1/runs/{run}/export").text + str(
+        locked.admin.get(f"/runs/{run}/findings")
+    )
+    assert private.lower().count(MARKER) > 1000
+
+    replies = everything_public(locked, run)
+    assert {reply.status_code for reply in replies} <= {200, 401, 404, 422}
+    for reply in replies:
+        assert MARKER not in f"{reply.headers} {reply.text}".lower(), reply.url.path
+        assert (
+            run != "plain"
+            or "/runs/plain" not in reply.url.path
+            or not re.search(rf'usd\w*":\d|\$\d|{PRICE}', reply.text)
+        )
+    assert locked.admin.get(f"/runs/{run}")["step"] == 11  # Nor did any of that change anything.
+
+
+def test_no_marker_is_in_the_public_stream(locked):
+    lines = []
+    with locked.api.http.stream("GET", "/api/v1/stream") as stream:
+        for line in stream.iter_lines():
+            if line == "event: clock":
+                break
+            lines.append(line)
+    assert sorted(re.findall(r'"label":"(.*?)"', str(lines))) == ["Open run", "plain"]
+    assert MARKER not in str(lines).lower()
+
+
+def test_a_guess_at_a_private_name_gets_what_a_wrong_guess_gets(locked):
+    def answer(path, **query):
+        reply = locked.api.http.get(f"/api/v1/runs/{path}", params=query)
+        return reply.status_code, list(reply.json().get("series", reply.json()).values())
+
+    assert answer("zebra-run") == answer("nobody")
+    assert answer("open/series", metric="zebra/metric") == answer("open/series", metric="nothing")
+    assert answer("open/series", metric="env/zebra/code/n") == answer("open/series", metric="nothing")
+    for by, name in (("dataset", "zebra/code"), ("cluster", "zebra-cluster")):
+        assert answer("open/series", metric=RATE, **{by: name}) == answer(
+            "open/series", metric=RATE, **{by: "nothing"}
+        )
+        assert answer("open/rolling", **{by: name}) == answer("open/rolling", **{by: "nothing"})
+
+
+def test_what_is_listed_is_shown_with_its_true_numbers_under_stable_aliases(locked):
+    public, admin = locked.api, locked.admin
+    datasets = {d["name"]: d["description"] for d in public.get("/runs/open/datasets")["datasets"]}
+    [alias] = [name for name in datasets if name.startswith("dataset-")]
+    assert datasets == {"Coding A": None, alias: None, "math/open": f"Sums, unlike {alias}"}
+    assert alias in [d["name"] for d in public.get("/runs/plain/datasets")["datasets"]]
+    assert public.values("open", RATE, dataset=alias) == admin.values("open", RATE, dataset="zebra/code")
+    assert public.get("/runs/open")["cost"]["usd"] == admin.get("/runs/open")["cost"]["usd"] > 0
+    assert public.get("/runs/plain")["cost"]["usd"] is None
+    names = [m["name"] for m in public.get("/runs/open/metrics")["metrics"] if m["name"].startswith("env/")]
+    assert sorted(public.values("open", name)[1] for name in names) == [1, 2]
+
+    findings = {f["kind"]: f["text"] for f in public.get("/runs/open/findings")["findings"]}
+    assert alias in findings["infra_error_spike"] and f"{alias} reweighted" in findings["benchmark_drop"]
+    assert {"bad_worker", "non_finite"} <= {
+        f["kind"] for f in admin.get("/runs/open/findings")["findings"]
+    } - set(findings)
+    assert f"We fixed {alias}." in [
+        moment["text"] for moment in public.get("/runs/open/timeline")["timeline"]
+    ]
+
+
+def test_a_crowd_costs_what_one_viewer_does_and_still_sees_news(api, store, run, monkeypatch):
+    api.post(run, {"type": "step", "time": 1, "step": 1, "metrics": {"x": 1}})
+    monkeypatch.setattr(cache, "_LIFE_SECONDS", 1e12)
+    reads, read = [], routes.series.series
+    monkeypatch.setattr(routes.series, "series", lambda *arguments: reads.append(1) or read(*arguments))
+    stage = Stage(Runs(store), config.Public(runs={run: config.Shown(metrics=["x"])}), "key")
+    app = routes.public_app(stage, None)
+
+    async def with_lifespan(scope, receive, send):
+        await (app if scope["type"] == "http" else app._app)(scope, receive, send)
+
+    with TestClient(with_lifespan) as http, ThreadPoolExecutor(20) as crowd:
+
+        def values(_):
+            return http.get(f"/api/v1/runs/{run}/series?metric=x").json()["series"]["x"]["values"]
+
+        assert (list(crowd.map(values, range(200))), len(reads)) == ([[1]] * 200, 1)
+        api.post(run, {"type": "step", "time": 2, "step": 2, "metrics": {"x": 2}})
+        until(lambda: values(0) == [1, 2])
+        assert len(reads) == 2
+
+
+def test_a_mistyped_setting_is_refused_and_not_taken_for_private_or_public(tmp_path):
+    (tmp_path / "public.toml").write_text('[runs.a]\ncost = "no"\nmetric = []')
+    with pytest.raises(SetupError, match=r"runs\.a\.cost.*runs\.a\.metric"):
+        config.load(tmp_path / "public.toml")
