@@ -4,6 +4,7 @@ import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import { downloadCsv } from "../csv";
 import { type Scope, useScope, useScoped } from "../data/run";
+import { useMay } from "../data/session";
 import { useStore } from "../data/store";
 import { go, withView } from "../data/view";
 import { show } from "../format";
@@ -74,7 +75,7 @@ export function Chart({
   const main = lines.filter(isMain);
   const latest = main.length === 1 ? main[0]?.points.at(-1) : undefined;
   const byStep = axis !== "clock";
-  const drillable = byStep && scope.run.metrics.has("funnel/generated/rollouts");
+  const drillable = useMay("read") && byStep && scope.run.metrics.has("funnel/generated/rollouts");
 
   useEffect(() => {
     if (sought) element.current?.scrollIntoView({ block: "center" });

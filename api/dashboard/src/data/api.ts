@@ -10,7 +10,7 @@ export function encode(query: Query): string {
   return params.size ? `?${params}` : "";
 }
 
-async function request<T>(path: string, init?: RequestInit): Promise<T> {
+export async function request<T>(path: string, init?: RequestInit): Promise<T> {
   const reply = await fetch(`/api/v1${path}`, init).catch(() => {
     throw new Error("The server cannot be reached.");
   });

@@ -1,6 +1,7 @@
 // The live stream: every run's summary, and a count of its changes that tells readers to read again.
 
 import { useEffect, useState } from "preact/hooks";
+import { readSession } from "./session";
 import { Store } from "./store";
 import type { Summary } from "./types";
 
@@ -48,11 +49,22 @@ function expectWord(withinMs: number): void {
   clearTimeout(watchdog);
   watchdog = setTimeout(() => {
     publish("disconnected");
-    connect();
+    begin();
   }, withinMs);
 }
 
-export function connect(): void {
+/** Finds out what may be watched, and then watches it. */
+export function begin(): void {
+  readSession().then(
+    (allowed) => allowed && connect(),
+    () => {
+      publish("disconnected");
+      expectWord(2000);
+    },
+  );
+}
+
+function connect(): void {
   source?.close();
   clearTimeout(watchdog);
   // A browser allows six connections to a host, so a tab that nobody is looking at gives its one up.
@@ -66,6 +78,10 @@ export function connect(): void {
     if (live.value.status === "live") {
       publishing ??= setTimeout(() => publish("live"), published + PUBLISH_MS - Date.now());
     }
+  });
+  source.addEventListener("deleted", (event) => {
+    runs.delete(JSON.parse(event.data).run);
+    publish("live");
   });
   let first = true;
   source.addEventListener("clock", (event) => {
@@ -82,4 +98,4 @@ export function connect(): void {
   });
 }
 
-document.addEventListener("visibilitychange", connect);
+document.addEventListener("visibilitychange", begin);

@@ -43,7 +43,7 @@ export function adjust(changes: Query): void {
 addEventListener("click", (event) => {
   const link = (event.target as Element).closest("a");
   const modified = event.metaKey || event.ctrlKey || event.shiftKey || event.altKey;
-  if (link?.origin === location.origin && !modified && /^\/(runs\/[^/]+)?$/.test(link.pathname)) {
+  if (link?.origin === location.origin && !modified && /^\/(runs\/[^/]+|query)?$/.test(link.pathname)) {
     event.preventDefault();
     go(link.href);
   }

@@ -11,6 +11,7 @@ import { MarksKey } from "./Overview";
 
 function Accounts() {
   const { cost } = useScope().run.summary;
+  if (!cost.items.length) return null;
   const columns: Column<CostItem>[] = [
     { title: "Cluster", text: true, cell: (item) => item.cluster },
     {

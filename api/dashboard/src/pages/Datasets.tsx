@@ -2,6 +2,7 @@ import { DRILL } from "../chart/Chart";
 import { SlicedChart } from "../chart/MetricChart";
 import { useRead, useScope } from "../data/run";
 import { at } from "../data/series";
+import { useMay } from "../data/session";
 import type { DatasetInfo, Series, Slices } from "../data/types";
 import { withView } from "../data/view";
 import { NONE, show } from "../format";
@@ -50,6 +51,7 @@ interface CardProps {
 }
 
 function DatasetCard({ info, slices, counted }: CardProps) {
+  const mayDrill = useMay("read");
   const names = Object.keys(slices);
   const own: Record<string, Series> = names.includes(info.name) ? (slices[info.name] ?? {}) : {};
   const colour = category(Math.max(names.indexOf(info.name), 0));
@@ -67,7 +69,7 @@ function DatasetCard({ info, slices, counted }: CardProps) {
         {!info.active && <span class="pill">removed</span>}
         {info.active && info.weight !== null && <small> weight {info.weight}</small>}
       </h3>
-      <p class={info.description ? "" : "muted"}>{info.description ?? "No description yet."}</p>
+      <p class={info.description ? "" : "muted"}>{info.description ?? (mayDrill && "No description yet.")}</p>
       {step !== undefined && (
         <>
           <dl class="tiles small">
@@ -89,8 +91,13 @@ function DatasetCard({ info, slices, counted }: CardProps) {
           </dl>
           {shares.length > 0 && <Histogram shares={shares} colour={colour} />}
           <small>
-            At step {step} ·{" "}
-            <a href={withView({ ...DRILL, tab: "rollouts", step, dataset: info.name })}>its rollouts</a>
+            At step {step}
+            {mayDrill && (
+              <>
+                {" "}
+                · <a href={withView({ ...DRILL, tab: "rollouts", step, dataset: info.name })}>its rollouts</a>
+              </>
+            )}
           </small>
         </>
       )}

@@ -4,6 +4,7 @@ import { MetricChart, type Named, SlicedChart, StackedMetrics } from "../chart/M
 import { RollingChart } from "../chart/RollingChart";
 import { namesLike, type Run, resolve, useScope } from "../data/run";
 import { loadSeries, useWhole } from "../data/series";
+import { useMay } from "../data/session";
 import type { Series } from "../data/types";
 import { useView } from "../data/view";
 import { show } from "../format";
@@ -127,6 +128,7 @@ function Rolling() {
 
 export function OffPolicy() {
   const { run } = useScope();
+  const isPrivate = useMay("read");
   const hasK3 = run.metrics.has(`partial/0/${K3_KL}`);
   const kl = useView().get("estimator") !== "k1" && hasK3 ? K3_KL : KL;
   const [shares, kls] = [byLag(run, "frac"), byLag(run, kl)];
@@ -170,7 +172,9 @@ export function OffPolicy() {
             <MetricChart title="KL by lag" metrics={kls} ordered />
             {shares.length > 0 && <LatestLags lags={shares} kl={kl} />}
             <MetricChart title="Staleness" metrics={staleness} {...definition("staleness")} />
-            <SlicedChart title="Staleness by cluster" metric="partial/avg_staleness" by="cluster" />
+            {isPrivate && (
+              <SlicedChart title="Staleness by cluster" metric="partial/avg_staleness" by="cluster" />
+            )}
           </Grid>
         </Section>
       )}

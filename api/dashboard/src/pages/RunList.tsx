@@ -1,4 +1,5 @@
 import { useEffect } from "preact/hooks";
+import { useMay } from "../data/session";
 import type { Summary } from "../data/types";
 import { count, duration, NONE, usd, when } from "../format";
 import { costAt, State, useUntil } from "../parts/RunHeader";
@@ -30,6 +31,7 @@ const COLUMNS: Column<Summary>[] = [
 ];
 
 function Welcome() {
+  if (!useMay("read")) return <h1 class="welcome">No run is public yet</h1>;
   return (
     <div class="welcome">
       <h1>No runs yet</h1>

@@ -4,6 +4,7 @@ import { DRILL } from "../chart/Chart";
 import { live } from "../data/live";
 import { useLoad } from "../data/load";
 import { loadRun, ScopeContext } from "../data/run";
+import { useMay } from "../data/session";
 import { useStore } from "../data/store";
 import type { Summary } from "../data/types";
 import { numberIn, useView, withView } from "../data/view";
@@ -35,6 +36,7 @@ const TABS: Tab[] = [
 export function RunPage({ summary }: { summary: Summary }) {
   const { runs: known, changes } = useStore(live);
   const view = useView();
+  const isPrivate = useMay("read");
   const asOf = numberIn(view, "as_of");
   const others = [...known.values()].filter((other) => other.run !== summary.run);
   const shown = [
@@ -55,7 +57,10 @@ export function RunPage({ summary }: { summary: Summary }) {
     document.title = `${summary.label} · Rollscope`;
   }, [summary.label]);
 
-  const [tab, , Page] = TABS.find(([key]) => key === view.get("tab")) ?? OVERVIEW;
+  const tabs = TABS.filter(
+    ([key]) => isPrivate || (key !== "rollouts" && (key !== "cost" || summary.cost.usd !== null)),
+  );
+  const [tab, , Page] = tabs.find(([key]) => key === view.get("tab")) ?? OVERVIEW;
   const metric = view.get("metric");
   if (!scope) return error ? <Problem error={error} /> : <p aria-busy="true" />;
   return (
@@ -63,7 +68,7 @@ export function RunPage({ summary }: { summary: Summary }) {
       <RunHeader />
       <div class="deck">
         <nav class="tabs" aria-label="Views">
-          {TABS.map(([key, label]) => (
+          {tabs.map(([key, label]) => (
             <a
               key={key}
               href={withView({ ...DRILL, tab: key })}

@@ -6,11 +6,17 @@ import { postEvent } from "../data/api";
 import { now } from "../data/live";
 import { useScope } from "../data/run";
 import { useWhole } from "../data/series";
+import { useMay } from "../data/session";
 import type { Moment } from "../data/types";
 import { dated, duration, headline, show, usd, when } from "../format";
 import { Problem } from "./layout";
 
 const RECENT_STEPS = 3;
+
+function useMayPost(): boolean {
+  const replaying = useScope().run.asOf !== undefined;
+  return useMay("ingest") && !replaying;
+}
 
 interface FormProps {
   label: string;
@@ -54,7 +60,7 @@ function OperatorForm({ label, action, event, onDone }: FormProps) {
 
 export function Reason({ restart }: { restart: Moment }) {
   const [editing, setEditing] = useState(false);
-  const replaying = useScope().run.asOf !== undefined;
+  const mayPost = useMayPost();
   if (editing) {
     const event = (reason: string) => ({ type: "restart_reason", at: restart.time, reason });
     return (
@@ -69,7 +75,7 @@ export function Reason({ restart }: { restart: Moment }) {
   return (
     <>
       {restart.text ?? <span class="muted">No reason given.</span>}{" "}
-      {!replaying && (
+      {mayPost && (
         <button type="button" class="link" onClick={() => setEditing(true)}>
           {restart.text ? "Edit" : "Give one"}
         </button>
@@ -97,6 +103,7 @@ export function MomentItem({ moment }: { moment: Moment }) {
 }
 
 export function Feed() {
+  const mayPost = useMayPost();
   const { run } = useScope();
   const wall = useWhole(["timing_s/wall"])?.("timing_s/wall");
   const steps = (wall?.steps ?? []).slice(-RECENT_STEPS).map((step, index, recent) => {
@@ -123,7 +130,7 @@ export function Feed() {
   return (
     <section class="card panel" aria-label="Events">
       <h3>Events and notices</h3>
-      {run.asOf === undefined && (
+      {mayPost && (
         <OperatorForm label="Write a notice" action="Post" event={(text) => ({ type: "notice", text })} />
       )}
       <ol class="feed">

@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { useMay } from "../data/session";
 import { adjust, useView } from "../data/view";
 import { NONE, show } from "../format";
 
@@ -27,6 +28,7 @@ export function Grid({ children, wide }: Children & { wide?: boolean }) {
 
 /** Stands in for a panel that has no data, and says which call would light it up. */
 export function Hint({ children, call }: Children & { call: string }) {
+  if (!useMay("read")) return null; // The public cannot act on it.
   return (
     <p class="hint">
       {children}: call <code>{call}</code> to see this.

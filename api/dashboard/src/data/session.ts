@@ -1,0 +1,36 @@
+// What this browser may do.
+
+import { request } from "./api";
+import { Store, useStore } from "./store";
+
+export interface Session {
+  scopes: ("ingest" | "read" | "sql" | "admin")[];
+  signed_in: boolean;
+  public: boolean;
+}
+
+export const session = new Store<Session | null>(null);
+
+/** Returns whether there is anything to watch. */
+export async function readSession(): Promise<boolean> {
+  const now = await request<Session>("/session");
+  // Nothing from before may stay on the screen once a token has been revoked.
+  if (session.value && JSON.stringify(session.value) !== JSON.stringify(now)) location.reload();
+  session.set(now);
+  return now.public || now.scopes.includes("read");
+}
+
+export function useMay(scope: Session["scopes"][number]): boolean {
+  return Boolean(useStore(session)?.scopes.includes(scope));
+}
+
+export async function signIn(token: string): Promise<void> {
+  const headers = { "Content-Type": "application/json" };
+  await request("/session", { method: "POST", headers, body: JSON.stringify({ token }) });
+  location.reload();
+}
+
+export async function signOut(): Promise<void> {
+  await request("/session", { method: "DELETE" });
+  location.reload();
+}
