@@ -6,7 +6,9 @@ import re
 
 import pytest
 
+from rollscope.api.public import config as public
 from rollscope.cli import build_parser
+from rollscope.infra.sql.allowed import VIEWS
 from rollscope.processors.alerts import config
 from rollscope.schemas.batch import decode, parse_event
 from rollscope.schemas.catalogue import CATALOGUE, LOGGED
@@ -69,12 +71,17 @@ def test_every_route_and_command_is_listed(api):
     assert routes | commands <= set(re.findall(r"`(.*?)`", page("api.md")))
 
 
-def test_the_views_have_the_columns_listed(store):
-    for view, columns in re.findall(
-        r"^\| `(\w+)` \|.*\| (`(?:run|key)`.*`) \|$", page("api.md"), re.MULTILINE
-    ):
-        assert [row["name"] for row in store.rows(f"DESCRIBE {view}")] == re.findall(r"`(\w+)`", columns)
-    assert store.rows(examples("api.md", "sql")[0]) == []
+def test_every_view_is_listed_and_its_every_column_explained(store):
+    for view in VIEWS:
+        assert f"`{view}`" in page("sql.md")
+        assert all(column["comment"] for column in store.rows(f"DESCRIBE {view}")), view
+
+
+@pytest.mark.parametrize("query", examples("sql.md", "sql"), ids=lambda query: query.split("\n")[0][3:40])
+def test_each_cookbook_query_finds_something_in_the_demo(demo, query):
+    reply = demo.api.http.post("/sql?param_run=demo&default_format=JSONCompact", content=query)
+    assert reply.status_code == 200, reply.text
+    assert reply.json()["data"]
 
 
 def test_the_examples_work(server, tmp_path, monkeypatch):
@@ -88,6 +95,8 @@ def test_the_examples_work(server, tmp_path, monkeypatch):
     monkeypatch.setenv("SLACK_WEBHOOK", "http://127.0.0.1:1/never-called")
     (tmp_path / "alerts.toml").write_text(examples("findings.md", "toml")[0])
     assert len(config.load(tmp_path / "alerts.toml").rules) == 3
+    (tmp_path / "public.toml").write_text(examples("access.md", "toml")[0])
+    assert list(public.load(tmp_path / "public.toml").runs) == ["pro"]
 
 
 def test_links_between_pages_lead_somewhere():
