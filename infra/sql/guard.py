@@ -67,8 +67,10 @@ class Guard:
             if name == "OUTFILE":
                 raise QueryRefused("INTO OUTFILE is not allowed; save the reply instead")
 
-    def _check_tree(self, sql: str) -> None:
+    def _check_tree(self, sql: str) -> bool:
+        """Returns whether it is one SELECT with a FROM."""
         parents: list[str] = []
+        outline = []
         for line in (
             self._limited.raw(f"EXPLAIN AST {sql}", "TabSeparated").decode(errors="replace").split("\n")[:-1]
         ):
@@ -79,7 +81,10 @@ class Guard:
                 raise QueryRefused(f"only SELECT and DESCRIBE are allowed here, without {clause}")
             if parents[-1:] == ["TableExpression"] and node not in ("TableIdentifier", "Subquery"):
                 raise QueryRefused("table functions are not allowed here")
+            if len(parents) == 2 or (len(parents) == 3 and node == "TablesInSelectQuery"):
+                outline.append(node)
             parents.append(node)
+        return outline == ["SelectQuery", "TablesInSelectQuery"]
 
     def check(self, sql: str, parameters: Mapping[str, str], default_format: str) -> tuple[str, str]:
         """Returns the query to run, and its format. Raises QueryRefused."""
@@ -94,5 +99,6 @@ class Guard:
         if not sql.lstrip("(").startswith(("SELECT ", "WITH ", "DESCRIBE ")):
             raise QueryRefused("only SELECT and DESCRIBE are allowed here")
         self._check_words(sql)
-        self._check_tree(sql)
+        if not self._check_tree(sql) and not sql.startswith("DESCRIBE "):
+            sql = f"SELECT * FROM ({sql})"  # Without a FROM, ClickHouse sets no limit on the result.
         return sql, output

@@ -272,7 +272,7 @@ def test_the_public_watches_and_an_operator_signs_in_for_more(page, locked):
     expect(page.get_by_label("Write a notice")).to_have_count(0)
 
     page.get_by_role("button", name="Sign in").click()
-    page.get_by_label("Token").fill(ADMIN)
+    page.get_by_role("textbox", name="Token").fill(ADMIN)
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("zebra label")
     assert ADMIN not in page.evaluate("document.cookie")

@@ -111,6 +111,8 @@ def test_nothing_reaches_files_the_network_or_other_tables(backend, tmp_path):
     ("query", "cause"),
     [
         ("SELECT arrayJoin(range(2000))", "max rows"),
+        ("SELECT arrayJoin(range(900)) UNION ALL SELECT arrayJoin(range(900))", "max rows"),
+        ("SELECT * FROM (SELECT arrayJoin(range(2000)))", "max rows"),
         (
             "SELECT length(groupArray(repeat('x', 1000) || toString(n)))"
             " FROM (SELECT arrayJoin(range(900000)) AS n)",
