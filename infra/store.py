@@ -8,9 +8,12 @@ from typing import Any, Self
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import clickhouse_connect
+import numpy as np
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import Error, StreamFailureError
+from numpy.typing import NDArray
 
+from rollscope.infra import native
 from rollscope.infra.errors import SetupError, StoreError
 
 DATABASE = "rollscope"
@@ -142,6 +145,13 @@ class Store:
             result = client.query(sql, parameters=parameters or None, column_oriented=True)
             return result.result_columns or [[] for _ in range(count)]
 
+    def arrays(self, types: str, sql: str, /, **parameters: Any) -> list[NDArray[Any]]:
+        """Columns of numbers, faster still. `types` are NumPy's names for exactly the result's: "i8,f8"."""
+        with self._client() as client:
+            rows = client.raw_query(sql, parameters=parameters or None, fmt="RowBinary")
+        table = np.frombuffer(rows, np.dtype(types).newbyteorder("<"))
+        return [table[name].copy() for name in table.dtype.names or ()]
+
     def raw(self, sql: str, output: str) -> bytes:
         """The result in one of ClickHouse's formats. Nothing in `sql` is taken for a parameter."""
         with self._client() as client:
@@ -165,6 +175,11 @@ class Store:
                 column_type_names=[self._types[table][name] for name in columns],
                 column_oriented=True,
             )
+
+    def insert_arrays(self, table: str, columns: Mapping[str, native.Column]) -> None:
+        settings = {"optimize_on_insert": 0}  # Collapsing repeats is half the cost, and merges do it too.
+        with self._client() as client:
+            client.raw_insert(table, list(columns), native.block(columns), settings, fmt="Native")
 
     def insert_rows(self, table: str, rows: Sequence[Row]) -> None:
         if rows:

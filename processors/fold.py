@@ -1,37 +1,32 @@
 """From valid events to rows for the raw tables. Pure: the same batch always gives the same rows."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from rollscope.processors.point_rows import PointRows
 from rollscope.processors.touched import Touched
 from rollscope.schemas import wire
 from rollscope.schemas.batch import Batch, Decoded
-from rollscope.schemas.events import EVENTS, TAUS, Event, Metrics, Rollout, Span, Step, Trained
+from rollscope.schemas.columns import BULK, Columns, gather
+from rollscope.schemas.events import EVENTS, TAUS, Event, Span, Trained
 
 NO_STEP = -1
 
-_KEY = ("run", "step", "time", "batch", "idx")
-_COLUMNS = {
-    "raw_rollouts": (
-        *_KEY, "cluster", "worker", "dataset", "group", "id", "harness", "reward", "passed", "error",
-        "prompt_tokens", "response_tokens", "turns", "seconds", "text", "extra",
-    ),
-    "raw_trained": (
-        *_KEY, "position", "span", "cluster", "worker", "dataset", "id", "reward", "oldest", "newest",
-        "version", "lag", "tokens", "measured", "compared", "d_sum", "k3_sum", "chi2_sum", "abs_sum",
-        "squares_sum", "abs_max", "over",
-    ),
-    "raw_events": (*_KEY, "type", "cluster", "worker", "body"),
-}  # fmt: skip
+_TABLES = ("raw_rollouts", "raw_trained", "raw_events")
+"""Events come last, so a step never shows before its metrics."""
+_SPAN_COLUMNS = (
+    "position", "span", "cluster", "worker", "dataset", "id", "reward", "oldest", "newest", "version", "lag",
+    "tokens", "measured", "compared", "d_sum", "k3_sum", "chi2_sum", "abs_sum", "squares_sum", "abs_max",
+    "over",
+)  # fmt: skip
+_EMPTY_IF_ABSENT = ("id", "harness", "error", "text")
 _NOT_IN_BODY = {
-    kind: {"type", "time", "step", "metrics", "rollouts" if model is Trained else ""}
-    & set(model.model_fields)
+    kind: {"type", "time", "step", "rollouts" if model is Trained else ""} & set(model.model_fields)
     for kind, model in EVENTS.items()
 }
 _UNMEASURED = (False, 0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, (0,) * len(TAUS))
-_Key = tuple[str, int, float, str, int]
 
 
 def letter_key(payload: bytes) -> str:
@@ -44,25 +39,43 @@ def _sums(span: Span) -> tuple[Any, ...]:
     return True, m.tokens, m.sum, m.k3, m.chi2, m.abs, m.squares, m.max, m.over
 
 
+def _span_rows(batch: Batch, event: Trained) -> list[tuple[Any, ...]]:
+    rows: list[tuple[Any, ...]] = []
+    trainer = event.version
+    for position, r in enumerate(event.rollouts):
+        about = (r.cluster or batch.cluster, r.worker or batch.worker, r.dataset, r.id or "", r.reward)
+        lags = [trainer - span.version for span in r.spans]
+        if not lags:
+            rows.append((position, 0, *about, 0, 0, 0, 0, 0, *_UNMEASURED))
+            continue
+        ages = (max(lags), min(lags))
+        for number, (span, lag) in enumerate(zip(r.spans, lags, strict=True)):
+            rows.append((position, number, *about, *ages, span.version, lag, span.tokens, *_sums(span)))
+    return rows
+
+
+def _as_json(unknown: Sequence[dict[str, Any] | None], none: str) -> list[str]:
+    return [wire.dumps(fields).decode() if fields else none for fields in unknown]
+
+
 class Folded:
     """The rows of some batches, and what they touch."""
 
     def __init__(self, batches: Iterable[Decoded]) -> None:
         self.touched: defaultdict[str, Touched] = defaultdict(Touched)
+        self.counts: Counter[str] = Counter()
+        """Events, by type."""
         self.dead_letters: list[dict[str, Any]] = []
-        self._rows: dict[str, list[tuple[Any, ...]]] = {table: [] for table in _COLUMNS}
-        self._points: dict[str, list[Any]] = {name: [] for name in (*_KEY, "metric", "value")}
+        self.points = PointRows()
+        self._tables: dict[str, defaultdict[str, list[Any]]] = {name: defaultdict(list) for name in _TABLES}
         for decoded in batches:
             self._add(decoded)
 
     def tables(self, stamp: int) -> Iterable[tuple[str, dict[str, Sequence[Any]]]]:
-        """Each table's new rows, as columns. Events come last, so a step never shows before its metrics."""
-        if self._points["metric"]:
-            yield "raw_points", dict(self._points)
-        for table, rows in self._rows.items():
-            if rows:
-                columns = dict(zip(_COLUMNS[table], zip(*rows, strict=True), strict=True))
-                yield table, {**columns, "stamp": [stamp] * len(rows)}
+        """The new rows of each table but `raw_points`, as columns, in the order in which to store them."""
+        for table, columns in self._tables.items():
+            if columns:
+                yield table, {**columns, "stamp": [stamp] * len(columns["run"])}
 
     def _add(self, decoded: Decoded) -> None:
         batch = decoded.batch
@@ -75,47 +88,59 @@ class Folded:
                     "payload": rejected.payload.decode(errors="backslashreplace"),
                 }
             )
-        if batch is None or not decoded.events:
+        if batch is None:
             return
-        touched = self.touched[batch.run]
+        few = defaultdict(list)
         for index, event in decoded.events:
-            step = event.__dict__.get("step")
-            step = NO_STEP if step is None else step
-            key = (batch.run, step, event.time, batch.id, index)
-            touched.add(event.type, step, event.time)
-            if isinstance(event, Rollout):
-                self._add_rollout(key, batch, event)
+            if event.type in BULK:
+                few[event.type].append((index, event))
             else:
-                self._add_event(key, batch, event)
+                self._add_event(batch, index, event)
+        for kind, events in (
+            *decoded.bulk.items(),
+            *((kind, gather(kind, own)) for kind, own in few.items()),
+        ):
+            self._touch(batch, kind, events.fields["step"], events.fields["time"])
+            if kind == "rollout":
+                self._add_rollouts(batch, events)
+            else:
+                self._add_scalars(batch, events)
 
-    def _add_event(self, key: _Key, batch: Batch, event: Event) -> None:
+    def _touch(self, batch: Batch, kind: str, steps: Sequence[int], times: Sequence[float]) -> None:
+        self.touched[batch.run].add(kind, steps, times)
+        self.counts[kind] += len(times)
+
+    def _extend(self, table: str, batch: Batch, columns: Mapping[str, Sequence[Any]], **same: Any) -> None:
+        """`same` has the values that all these rows share. A column's own values come before the batch's."""
+        same |= {"run": batch.run, "batch": batch.id, "cluster": batch.cluster, "worker": batch.worker}
+        rows, stored = len(next(iter(columns.values()))), self._tables[table]
+        for name, values in ({name: [value] * rows for name, value in same.items()} | dict(columns)).items():
+            stored[name] += values
+
+    def _add_event(self, batch: Batch, index: int, event: Event) -> None:
+        step = event.__dict__.get("step")
+        step = NO_STEP if step is None else step
+        key = {"step": step, "time": event.time, "idx": index}
+        self._touch(batch, event.type, [step], [event.time])
         body = event.model_dump_json(exclude=_NOT_IN_BODY[event.type], exclude_defaults=True)
-        self._rows["raw_events"].append((*key, event.type, batch.cluster, batch.worker, body))
-        if isinstance(event, Step | Metrics):
-            for name, value in zip(_KEY, key, strict=True):
-                self._points[name] += [value] * len(event.metrics)
-            self._points["metric"] += event.metrics
-            self._points["value"] += event.metrics.values()
-        elif isinstance(event, Trained):
-            self._add_trained(key, batch, event)
+        self._extend("raw_events", batch, {"body": [body]}, type=event.type, **key)
+        if isinstance(event, Trained) and (rows := _span_rows(batch, event)):
+            self._extend(
+                "raw_trained", batch, dict(zip(_SPAN_COLUMNS, zip(*rows, strict=True), strict=True)), **key
+            )
 
-    def _add_rollout(self, key: _Key, batch: Batch, r: Rollout) -> None:
-        extra = wire.dumps(r.__pydantic_extra__).decode() if r.__pydantic_extra__ else ""
-        self._rows["raw_rollouts"].append((
-            *key, batch.cluster, batch.worker, r.dataset, r.group, r.id or "", r.harness or "", r.reward,
-            r.passed, r.error or "", r.prompt_tokens, r.response_tokens, r.turns, r.seconds,
-            r.text or "", extra,
-        ))  # fmt: skip
+    def _add_scalars(self, batch: Batch, events: Columns) -> None:
+        fields = dict(events.fields)
+        self.points.add(
+            batch.run, batch.id, events.indexes, fields["step"], fields["time"], fields.pop("metrics")
+        )
+        self._extend(
+            "raw_events", batch, {**fields, "idx": events.indexes, "body": _as_json(events.unknown, "{}")}
+        )
 
-    def _add_trained(self, key: _Key, batch: Batch, event: Trained) -> None:
-        rows, trainer = self._rows["raw_trained"], event.version
-        for position, r in enumerate(event.rollouts):
-            about = (r.cluster or batch.cluster, r.worker or batch.worker, r.dataset, r.id or "", r.reward)
-            lags = [trainer - span.version for span in r.spans]
-            if not lags:
-                rows.append((*key, position, 0, *about, 0, 0, 0, 0, 0, *_UNMEASURED))
-                continue
-            ages = (max(lags), min(lags))
-            for number, (span, lag) in enumerate(zip(r.spans, lags, strict=True)):
-                measures = (span.version, lag, span.tokens, *_sums(span))
-                rows.append((*key, position, number, *about, *ages, *measures))
+    def _add_rollouts(self, batch: Batch, events: Columns) -> None:
+        columns = {**events.fields, "idx": events.indexes, "extra": _as_json(events.unknown, "")}
+        del columns["type"]
+        for name in _EMPTY_IF_ABSENT:
+            columns[name] = [text or "" for text in columns[name]]
+        self._extend("raw_rollouts", batch, columns)

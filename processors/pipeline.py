@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rollscope.infra.errors import StoreError
@@ -18,7 +17,7 @@ from rollscope.schemas.batch import Decoded, decode
 log = logging.getLogger(__name__)
 
 _BYTES_PER_WRITE = 8 * limits.MIB
-"""Decoded, a message takes about twenty times its size, so this is what bounds memory."""
+"""Decoded, a message takes several times its size, so this is what bounds memory."""
 _LONGEST_PAUSE = 2.0
 
 Outcome = tuple[int, list[tuple[int | None, str]]]
@@ -26,7 +25,7 @@ Outcome = tuple[int, list[tuple[int | None, str]]]
 
 
 def outcome_of(decoded: Decoded) -> Outcome:
-    return len(decoded.events), [(rejected.index, rejected.reason) for rejected in decoded.rejected]
+    return decoded.accepted, [(rejected.index, rejected.reason) for rejected in decoded.rejected]
 
 
 def _portions(messages: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
@@ -49,24 +48,22 @@ class Pipeline:
         """Returns once every message is stored, as events or as dead letters, however long that takes."""
         outcomes: list[Outcome] = []
         for portion in _portions(messages):
-            folded, found, kinds = await asyncio.to_thread(self._fold, portion)
+            folded, found = await asyncio.to_thread(self._fold, portion)
             await self._write(folded)
-            self._count(folded, kinds)
+            self._count(folded)
             outcomes += found
         return outcomes
 
     @staticmethod
-    def _fold(messages: Sequence[bytes]) -> tuple[Folded, list[Outcome], Counter[str]]:
+    def _fold(messages: Sequence[bytes]) -> tuple[Folded, list[Outcome]]:
         outcomes: list[Outcome] = []
-        kinds: Counter[str] = Counter()
 
         def decoded() -> Iterator[Decoded]:  # One at a time, so that only rows pile up.
             for batch in map(decode, messages):
                 outcomes.append(outcome_of(batch))
-                kinds.update(event.type for _, event in batch.events)
                 yield batch
 
-        return Folded(decoded()), outcomes, kinds
+        return Folded(decoded()), outcomes
 
     async def _write(self, folded: Folded) -> None:
         pause = 0.1
@@ -85,8 +82,8 @@ class Pipeline:
                 self._telemetry.insert_seconds.observe(time.monotonic() - began)
                 return
 
-    def _count(self, folded: Folded, kinds: Counter[str]) -> None:
-        for kind, count in kinds.items():
+    def _count(self, folded: Folded) -> None:
+        for kind, count in folded.counts.items():
             self._telemetry.events.labels(kind).inc(count)
         self._telemetry.rejected.inc(len(folded.dead_letters))
         self._telemetry.last_write.set_to_current_time()

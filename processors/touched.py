@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rollscope.schemas.events import FROM_OPERATORS
@@ -26,15 +27,16 @@ class Touched:
     first_time: float = math.inf
     heard: float = -1.0
 
-    def add(self, kind: str, step: int, time: float) -> None:
+    def add(self, kind: str, steps: Iterable[int], times: Sequence[float]) -> None:
+        """Some events of one type."""
+        first, last = min(times), max(times)
         self.types.add(kind)
         if kind in _IN_STEP_SERIES:
-            self.steps[kind].add(step)
+            self.steps[kind].update(steps)
             if kind in _IN_MINUTES:
-                self.minutes[kind].add(minute_of(time))
+                self.minutes[kind].update(map(minute_of, times))
         elif kind in _IN_LEDGER:
             self.ledger = True
-        if time < self.first_time:
-            self.first_time = time
-        if time > self.heard and kind not in FROM_OPERATORS:
-            self.heard = time
+        self.first_time = min(self.first_time, first)
+        if kind not in FROM_OPERATORS:
+            self.heard = max(self.heard, last)

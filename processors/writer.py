@@ -22,6 +22,8 @@ _LAST_WRITE = " UNION ALL ".join(
 def write(store: Store, folded: Folded) -> None:
     """Returns once everything is on disk and readable."""
     stamp = time.time_ns()
+    if folded.points:
+        store.insert_arrays("raw_points", folded.points.columns())
     for table, columns in folded.tables(stamp):
         store.insert(table, columns)
     letters = [{**letter, "received": stamp / 1e9, "replayed": 0} for letter in folded.dead_letters]
@@ -33,7 +35,7 @@ def heal(store: Store) -> None:
     """Finishes a write that a crash cut short. Kafka would redeliver it, but an HTTP sender might not."""
     touched: defaultdict[str, Touched] = defaultdict(Touched)
     for row in store.rows(_LAST_WRITE):
-        touched[row["run"]].add(row["kind"], row["step"], row["time"])
+        touched[row["run"]].add(row["kind"], [row["step"]], [row["time"]])
     _derive(store, touched)
 
 
@@ -47,8 +49,7 @@ def _derive(store: Store, touched: Mapping[str, Touched]) -> None:
                 "run": run,
                 "first_time": stale.first_time,
                 "heard": stale.heard,
-                "types": sorted(stale.types),
-                "revision": time.time_ns(),
+                "revisions": dict.fromkeys(sorted(stale.types), time.time_ns()),
             }
             for run, stale in touched.items()
         ],

@@ -8,12 +8,13 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 from pydantic_core import from_json
 
-from rollscope.schemas import limits, wire
+from rollscope.schemas import columns, limits, wire
 from rollscope.schemas.events import EVENTS, Event
 from rollscope.schemas.fields import DEFAULT, Name, storable
 from rollscope.schemas.ids import RUN_ID
 
 _PROBLEMS_SHOWN = 3
+_BULK_FROM = 8
 _SMALLEST_EVENT_BYTES = len('{"type":"end","time":0},')
 
 
@@ -72,8 +73,13 @@ class Rejected:
 class Decoded:
     batch: Batch | None
     events: list[tuple[int, Event]] = field(default_factory=list)
-    """The valid events, each with the index that identifies it in its batch."""
+    """The valid events that are not in `bulk`, each with the index that identifies it in its batch."""
+    bulk: dict[str, columns.Columns] = field(default_factory=dict)
     rejected: list[Rejected] = field(default_factory=list)
+
+    @property
+    def accepted(self) -> int:
+        return len(self.events) + sum(len(some.indexes) for some in self.bulk.values())
 
 
 def explain(error: ValidationError) -> str:
@@ -146,6 +152,21 @@ def _payload(batch: Batch, places: list[int], message: bytes) -> bytes:
     return wire.seal_part(batch.envelope, events)
 
 
+def _take_bulk(batch: Batch, decoded: Decoded) -> Sequence[int]:
+    """Validates by column what can be, and returns the places of the other events."""
+    events, positions = batch.events, batch.positions
+    if len(events) < _BULK_FROM:
+        return range(len(events))
+    kinds = [raw.get("type") if type(raw) is dict else None for raw in events]
+    for kind in columns.BULK:
+        if kinds.count(kind) >= _BULK_FROM:
+            places = [place for place, own in enumerate(kinds) if own == kind]
+            if valid := columns.validate(kind, [positions[p] for p in places], [events[p] for p in places]):
+                decoded.bulk[kind] = valid
+    taken = list(decoded.bulk)  # Not a set, as a bad event's type may be a list.
+    return [place for place, kind in enumerate(kinds) if kind not in taken]
+
+
 def decode(message: bytes) -> Decoded:
     try:
         if len(message) > limits.BATCH_BYTES:
@@ -155,9 +176,10 @@ def decode(message: bytes) -> Decoded:
         return Decoded(None, rejected=[Rejected(None, str(error), message)])
     decoded = Decoded(batch)
     invalid = []
-    for place, (index, raw) in enumerate(zip(batch.positions, batch.events, strict=True)):
+    positions = batch.positions
+    for place in _take_bulk(batch, decoded):
         try:
-            decoded.events.append((index, parse_event(raw)))
+            decoded.events.append((positions[place], parse_event(batch.events[place])))
         except ValueError as error:
             invalid.append((place, str(error)))
     # Real events always get a rejection each. A flood of `[0,0,0…]` would get far more than its size.

@@ -160,8 +160,7 @@ CREATE TABLE IF NOT EXISTS derived_runs (
     run String,
     first_time SimpleAggregateFunction(min, Float64),
     heard SimpleAggregateFunction(max, Float64) COMMENT 'The last sign of life, or -1',
-    types SimpleAggregateFunction(groupUniqArrayArray, Array(String)) COMMENT 'Of its events',
-    revision SimpleAggregateFunction(sumWithOverflow, UInt64) COMMENT 'Changes with every write'
+    revisions SimpleAggregateFunction(sumMap, Map(String, UInt64)) COMMENT 'By event type; changes with every write of it'
 ) ENGINE = AggregatingMergeTree ORDER BY run
 SETTINGS $DURABLE
 COMMENT 'Internal: which runs exist';

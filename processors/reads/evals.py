@@ -10,11 +10,11 @@ from rollscope.schemas.replies import Evals, Score
 def evals(history: History, with_superseded: bool = False) -> Evals:
     if not history.may_have("eval"):
         return Evals(evals=[])
-    rows = history.store.rows(
+    sql = (
         f"SELECT type, time, step, body, {history.branch_sql} AS branch FROM raw_events FINAL"
-        f" WHERE {SCOPE} AND type = 'eval' ORDER BY time, batch, idx",
-        **history.scope,
+        f" WHERE {SCOPE} AND type = 'eval' ORDER BY time, batch, idx"
     )
+    rows = history.reuse(evals, ["eval"], lambda: history.store.rows(sql, **history.scope), sql)
     latest = {}
     for row in rows:
         if with_superseded or not row["branch"]:

@@ -38,35 +38,50 @@ FROM raw_trained AS t FINAL WHERE {_WHERE}
 GROUP BY {every_slice("step, branch, lag")}
 """
 
-# A group can span clusters, so groups are formed twice: whole, and within each cluster.
+# Rows are read once, into pieces of groups. A group can span clusters, so groups are then formed twice:
+# whole, and within each cluster.
+_PIECE = {
+    "errors": "countIf(error != '')",
+    "error_tokens": "sumIf(response_tokens, error != '')",
+    "rewards": "count(reward)",
+    "reward_sum": "sum(reward)",
+    "with_turns": "count(turns)",
+    "turn_sum": "sum(turns)",
+    **{
+        name.format(part): f"{function}({tokens})"
+        for part, tokens in (
+            ("prompt", "prompt_tokens"),
+            ("response", "response_tokens"),
+            ("total", "prompt_tokens + response_tokens"),
+        )
+        for name, function in (("with_{}", "count"), ("{}_sum", "sum"), ("{}_max", "max"))
+    },
+}
+
+
+def _merged(table: str) -> str:
+    merges = {name: "max" if name.endswith("_max") else "sum" for name in ("seen", *_PIECE)}
+    merges |= {"first_time": "min", "last_time": "max"}
+    return ", ".join(f"{function}({table}.{name}) AS {name}" for name, function in merges.items())
+
+
 _ROLLOUTS = f"""
-SELECT step, branch, dataset, cluster,
-    sum(g.seen) AS seen, min(g.first_time) AS first_time, max(g.last_time) AS last_time,
-    sum(g.seen) AS rollouts, sum(g.errors) AS errors, sum(g.error_tokens) AS error_tokens,
-    sum(g.rewards) AS rewards, sum(g.reward_sum) AS reward_sum,
-    sum(g.with_turns) AS with_turns, sum(g.turn_sum) AS turn_sum,
-    sum(g.with_prompt) AS with_prompt, sum(g.prompt_sum) AS prompt_sum, max(g.prompt_max) AS prompt_max,
-    sum(g.with_response) AS with_response, sum(g.response_sum) AS response_sum,
-    max(g.response_max) AS response_max,
-    sum(g.with_total) AS with_total, sum(g.total_sum) AS total_sum, max(g.total_max) AS total_max,
+SELECT step, branch, dataset, cluster, {_merged("g")}, sum(g.seen) AS rollouts,
     countIf(g.rewards >= 2) AS comparable_groups,
     countIf(g.rewards >= 2 AND isFinite(g.reward_sum) AND reward_span <= {sampler.FLAT_SPAN}) AS flat_groups,
     sumMap([(passes, fails, g.errors)], [toUInt64(1)]) AS outcomes, sumMap(g.harnesses) AS harnesses
 FROM (
-    SELECT step, $BRANCH AS branch, dataset, cluster, {_SEEN},
-        countIf(error != '') AS errors, sumIf(response_tokens, error != '') AS error_tokens,
-        toUInt64(ifNull(countIf(error = '' AND passed), 0)) AS passes,
-        toUInt64(ifNull(countIf(error = '' AND NOT passed), 0)) AS fails,
-        count(reward) AS rewards, sum(reward) AS reward_sum, max(reward) - min(reward) AS reward_span,
-        count(turns) AS with_turns, sum(turns) AS turn_sum,
-        count(prompt_tokens) AS with_prompt, sum(prompt_tokens) AS prompt_sum,
-        max(prompt_tokens) AS prompt_max,
-        count(response_tokens) AS with_response, sum(response_tokens) AS response_sum,
-        max(response_tokens) AS response_max,
-        count(prompt_tokens + response_tokens AS total) AS with_total, sum(total) AS total_sum,
-        max(total) AS total_max,
-        sumMapIf([toString(harness)], [toUInt64(1)], harness != '') AS harnesses
-    FROM raw_rollouts FINAL WHERE {_WHERE}
+    SELECT step, branch, dataset, cluster, {_merged("p")}, max(best) - min(worst) AS reward_span,
+        toUInt64(ifNull(sum(p.passes), 0)) AS passes, toUInt64(ifNull(sum(p.fails), 0)) AS fails,
+        sumMapIf([toString(harness)], [p.seen], harness != '') AS harnesses
+    FROM (
+        SELECT step, $BRANCH AS branch, dataset, `group`, cluster, harness, {_SEEN},
+            {", ".join(f"{sql} AS {name}" for name, sql in _PIECE.items())},
+            countIf(error = '' AND passed) AS passes, countIf(error = '' AND NOT passed) AS fails,
+            max(reward) AS best, min(reward) AS worst
+        FROM raw_rollouts FINAL WHERE {_WHERE}
+        GROUP BY step, branch, dataset, `group`, cluster, harness
+    ) AS p
     GROUP BY GROUPING SETS ((step, branch, dataset, `group`), (step, branch, dataset, `group`, cluster))
 ) AS g
 GROUP BY GROUPING SETS ((step, branch, cluster), (step, branch, cluster, dataset))

@@ -29,7 +29,7 @@ SELECT cluster, greatest(generated.heard, spoke.heard) AS heard, longest_gap FRO
     GROUP BY cluster
 ) AS generated
 LEFT JOIN (SELECT cluster, max(time) AS heard FROM raw_events WHERE {SCOPE} GROUP BY cluster) AS spoke
-USING cluster
+USING cluster ORDER BY cluster
 """
 
 

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
@@ -66,14 +66,20 @@ class History:
             self._remembered[read] = read(self)
         return cast(T, self._remembered[read])
 
+    def reuse(self, name: Hashable, types: Iterable[str], read: Callable[[], T], *given: object) -> T:
+        """`read()`, or its last answer under this name if no event of these types was written since, and
+        all else that it depends on, `given`, is the same. The answer is shared, so never change it."""
+        return read()
+
     def may_have(self, *types: str) -> bool:
         """False only if the run surely has no event of these types, which saves a query."""
         return True
 
     def load(self, *types: str) -> list[Sent]:
         """Every event of these types, in order of time."""
-        if not self.may_have(*types):
-            return []
+        return self.reuse(types, types, partial(self._load, types)) if self.may_have(*types) else []
+
+    def _load(self, types: Iterable[str]) -> list[Sent]:
         rows = self.store.rows(
             f"SELECT type, time, step, body, cluster, worker FROM raw_events FINAL WHERE {SCOPE}"
             " AND type IN {types:Array(String)} ORDER BY time, batch, idx",
@@ -109,9 +115,10 @@ class History:
         for rank, kind, senders in ((3, "step", []), (2, "metrics", trainers), (1, "metrics", [])):
             if (rank == 2 and not trainers) or not self.may_have(kind):
                 continue
-            steps, times = self.store.columns(2, _ENDS, type=kind, senders=senders, **self.scope)
+            read = partial(self.store.arrays, "i8,f8", _ENDS, type=kind, senders=senders, **self.scope)
+            steps, times = self.reuse((_ENDS, rank), [kind], read, senders)
             if len(steps):
-                return rank, StepEnds(np.array(steps, np.int64), np.array(times, np.float64))
+                return rank, StepEnds(steps, times)
         return 0, _NO_ENDS
 
     @cached_property
@@ -136,7 +143,8 @@ class History:
     def meter(self) -> cost.Meter:
         rates = [(sent.cluster, sent.event) for sent in self._controls if isinstance(sent.event, Rate)]
         spending = {}
-        for row in self.store.rows(_SPENDING, **self.scope) if self.may_have("spend") else ():
+        read = partial(self.store.rows, _SPENDING, **self.scope)
+        for row in self.reuse(_SPENDING, ["spend"], read) if self.may_have("spend") else ():
             times, usd = np.array(row["times"]), np.array(row["usd"])
             order = np.lexsort((usd, times))
             spending[row["cluster"], row["category"]] = cost.Spending(times[order], usd[order])

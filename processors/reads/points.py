@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollscope.processors.metrics.restarts import Floats, Ints
+from rollscope.processors.reads.errors import BadQuery
+from rollscope.schemas import limits
 
 
 class Points(NamedTuple):
@@ -21,6 +23,14 @@ class Points(NamedTuple):
 
     def take(self, which: NDArray[np.bool_] | Ints) -> Self:
         return type(self)(self.steps[which], self.times[which], self.values[which], self.branches[which])
+
+
+def check_size(points: int) -> None:
+    if points > limits.POINTS_PER_QUERY:
+        raise BadQuery(
+            f"that is over the limit of {limits.POINTS_PER_QUERY} points a query; "
+            "ask for fewer metrics, or narrow from_step and to_step"
+        )
 
 
 def overlay(below: Points, above: Points) -> Points:

@@ -2,7 +2,9 @@
 
 import threading
 import time
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from typing import TypeVar, cast
 
 from rollscope.infra.store import Row, Store
 from rollscope.processors.metrics.clock import Clock, read_clock
@@ -11,12 +13,13 @@ from rollscope.processors.reads.history import SCOPE, History
 from rollscope.schemas.events import FROM_OPERATORS
 from rollscope.schemas.replies import Delivery
 
+T = TypeVar("T")
+
 _PAST_VIEWS_KEPT = 32
 _CLOCK_TOLERANCE = 10
 
 _RUNS = """
-SELECT run, min(first_time) AS first_time, max(heard) AS heard, sumWithOverflow(revision) AS revision,
-    groupUniqArrayArray(types) AS types
+SELECT run, min(first_time) AS first_time, max(heard) AS heard, sumMap(revisions) AS revisions
 FROM derived_runs WHERE {} GROUP BY run ORDER BY first_time DESC, run
 """
 _HEARD = f"""
@@ -40,15 +43,23 @@ FROM (
 class RunView(History):
     """One run at one revision."""
 
-    def __init__(self, store: Store, row: Row, as_of: float | None) -> None:
+    def __init__(self, store: Store, row: Row, as_of: float | None, earlier: "RunView | None") -> None:
         super().__init__(store, row["run"], as_of)
-        self.revision: int = row["revision"]
+        self._revisions: dict[str, int] = row["revisions"]
+        self.revision = sum(self._revisions.values())
+        self._answers: dict[Hashable, tuple[object, object]] = dict(earlier._answers) if earlier else {}
         self.began: float = row["first_time"]
         self._last_heard: float = row["heard"]
-        self._types: frozenset[str] = frozenset(row["types"])
 
     def may_have(self, *types: str) -> bool:
-        return not self._types.isdisjoint(types)
+        return not self._revisions.keys().isdisjoint(types)
+
+    def reuse(self, name: Hashable, types: Iterable[str], read: Callable[[], T], *given: object) -> T:
+        inputs = ([self._revisions.get(kind) for kind in types], given)
+        known = self._answers.get(name)
+        if known is None or known[0] != inputs:
+            known = self._answers[name] = inputs, read()
+        return cast(T, known[1])
 
     @cached_property
     def heard(self) -> float:
@@ -64,7 +75,7 @@ class RunView(History):
     def delivery(self) -> Delivery:
         if not self.may_have("health"):
             return Delivery(dropped=0, dropped_texts=0, invalid=0, refused=0, clock_offset=None)
-        row = self.store.rows(_HEALTH, **self.scope)[0]
+        row = dict(self.reuse(_HEALTH, ["health"], lambda: self.store.rows(_HEALTH, **self.scope)[0]))
         offset = row.pop("clock_offset")
         return Delivery(**row, clock_offset=offset if abs(offset) >= _CLOCK_TOLERANCE else None)
 
@@ -95,8 +106,8 @@ class Runs:
         key, views = (row["run"], as_of), self._latest if as_of is None else self._past
         with self._lock:
             view = views.pop(key, None)
-            if view is None or view.revision != row["revision"]:
-                view = RunView(self.store, row, as_of)
+            if view is None or view.revision != sum(row["revisions"].values()):
+                view = RunView(self.store, row, as_of, view)
             views[key] = view
             if len(self._past) > _PAST_VIEWS_KEPT:
                 del self._past[next(iter(self._past))]

@@ -12,11 +12,11 @@ def sampler(history: History) -> SamplerState:
     state = SamplerState(step=None, time=None, datasets={}, sandboxes=None)
     if not history.may_have("sampler"):
         return state
-    rows = history.store.rows(
+    sql = (
         f"SELECT type, time, step, body FROM raw_events WHERE {SCOPE} AND type = 'sampler'"
-        f" AND {history.branch_sql} = 0 ORDER BY time DESC, batch DESC, idx DESC LIMIT {_REPORTS}",
-        **history.scope,
+        f" AND {history.branch_sql} = 0 ORDER BY time DESC, batch DESC, idx DESC LIMIT {_REPORTS}"
     )
+    rows = history.reuse(sampler, ["sampler"], lambda: history.store.rows(sql, **history.scope), sql)
     for row in reversed(rows):
         if row["step"] == rows[0]["step"]:
             report = Sampler.model_validate(event_fields(row))

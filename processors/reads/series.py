@@ -11,10 +11,10 @@ import numpy as np
 from rollscope.processors.metrics import cost
 from rollscope.processors.metrics.funnel import TRAINED_TOKENS
 from rollscope.processors.metrics.restarts import attempts, superseded
-from rollscope.processors.reads.errors import BadQuery
 from rollscope.processors.reads.families import FAMILIES, compute
-from rollscope.processors.reads.history import SCOPE, History
-from rollscope.processors.reads.points import Points, downsample, overlay
+from rollscope.processors.reads.history import History
+from rollscope.processors.reads.logged import logged_names, logged_points
+from rollscope.processors.reads.points import Points, check_size, downsample, overlay
 from rollscope.schemas import catalogue, limits
 from rollscope.schemas.replies import Breakdown, Series, SeriesSet
 
@@ -22,13 +22,6 @@ _PER_MTOK = "cost/usd_per_mtok"
 _COMPUTED = frozenset(catalogue.COMPUTED)
 _COST = frozenset(metric.name for metric in catalogue.COST)
 
-_LOGGED = f"""
-SELECT metric, step, max(time) AS last, argMax(value, (time, batch, idx)), $BRANCH AS branch
-FROM raw_points
-WHERE {SCOPE} AND metric IN {{names:Array(String)}} AND step BETWEEN {{first:Int64}} AND {{last:Int64}}
-    AND (branch = 0 OR {{superseded:Bool}})
-GROUP BY metric, step, branch ORDER BY metric LIMIT {limits.POINTS_PER_QUERY + 1}
-"""
 _SLICE = """
 run = {run:String}
     AND (dataset = {dataset:String} AND {by:String} != 'dataset' OR dataset != '' AND {by:String} = 'dataset')
@@ -57,25 +50,10 @@ def _parameters(history: History, selection: Selection) -> dict[str, Any]:
     return {**history.scope, **vars(selection), "restarts": [restart.time for restart in history.restarts]}
 
 
-def _check_size(points: int) -> None:
-    if points > limits.POINTS_PER_QUERY:
-        raise BadQuery(
-            f"that is over the limit of {limits.POINTS_PER_QUERY} points a query; "
-            "ask for fewer metrics, or narrow from_step and to_step"
-        )
-
-
 def _logged(history: History, names: Sequence[str], selection: Selection) -> dict[str, Points]:
     if selection.dataset or selection.cluster:
         return {}
-    sql = _LOGGED.replace("$BRANCH", history.branch_sql)
-    found = history.store.columns(5, sql, names=list(names), **_parameters(history, selection))
-    metrics, steps, times, values, branches = found
-    _check_size(len(metrics))
-    points = Points(np.array(steps), np.array(times), np.array(values), np.array(branches))
-    labels = np.array(metrics, dtype=object)
-    groups = np.split(np.arange(len(labels)), np.flatnonzero(labels[1:] != labels[:-1]) + 1)
-    return {metrics[group[0]]: points.take(group) for group in groups if len(group)}
+    return logged_points(history, names, selection.first, selection.last, selection.superseded)
 
 
 def _recomputed(history: History, selection: Selection) -> Iterator[tuple[str, str, int, float, float]]:
@@ -107,7 +85,7 @@ def read_slices(history: History, names: Sequence[str], selection: Selection) ->
         names=sorted(wanted),
         **_parameters(history, selection),
     )
-    _check_size(len(stored[0]))
+    check_size(len(stored[0]))
     # Recomputed rows come last, and so win if a write changed a row between the two queries.
     found: defaultdict[tuple[str, str], list[tuple[int, float, float]]] = defaultdict(list)
     for label, name, step, time, value in (*zip(*stored, strict=True), *_recomputed(history, selection)):
@@ -184,9 +162,6 @@ def breakdown(history: History, names: Sequence[str], selection: Selection) -> B
 def metric_names(history: History) -> tuple[set[str], set[str]]:
     """Those that are logged, and those that are computed."""
     everything = Selection()
-    (logged,) = history.store.columns(
-        1, f"SELECT DISTINCT metric FROM raw_points WHERE {SCOPE}", **history.scope
-    )
     sql = f"SELECT DISTINCT arrayJoin(names) FROM derived_series FINAL WHERE {_SLICE} AND NOT {_OUTDATED}"
     stored = (
         history.store.columns(1, sql, **_parameters(history, everything))[0]
@@ -197,4 +172,4 @@ def metric_names(history: History) -> tuple[set[str], set[str]]:
     computed |= {
         name for name, points in _costs(history, sorted(_COST), everything).items() if len(points.steps)
     }
-    return set(logged), computed
+    return set(logged_names(history)), computed

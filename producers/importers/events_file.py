@@ -37,6 +37,6 @@ def batches(line: Line, run: str | None, report: Report) -> list[bytes]:
     for decoded in map(decode, parts):  # Kafka gives no receipt, so the count comes from the same check here.
         for rejected in decoded.rejected:
             report.skip(f"line {line.number}, event {rejected.index}: {rejected.reason}")
-        if decoded.batch and decoded.events:
-            report.runs[decoded.batch.run].events += len(decoded.events)
+        if decoded.batch and decoded.accepted:
+            report.runs[decoded.batch.run].events += decoded.accepted
     return parts

@@ -15,7 +15,8 @@ from rollscope.producers.sdk import segments
 from rollscope.producers.sdk.troubles import Troubles
 from rollscope.schemas import limits
 
-_SEGMENT_BYTES = 2 * limits.MIB
+_SEGMENT_BYTES = 6 * limits.MIB
+"""With one more batch of the largest size, this is still within the limit on a request."""
 _SEGMENT_LINES = 2000
 _SURVEY_SECONDS = 30
 _DISK_RETRY_SECONDS = 5

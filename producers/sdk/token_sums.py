@@ -1,6 +1,6 @@
 """Reduces per-token arrays to sums, for each stretch of a rollout that one policy version generated.
 
-Torch tensors are reduced on their own device, and only the sums are copied. Torch is never imported:
+Tensors on an accelerator are reduced there, and only the sums are copied. Torch is never imported:
 if the caller has a tensor, it is already loaded.
 """
 
@@ -29,11 +29,14 @@ class Tokens(NamedTuple):
 
 
 class NumpyOps:
-    chunk = 1 << 15  # Small enough for the temporaries to stay in the CPU's cache.
+    chunk = 1 << 16  # Small enough for the temporaries to stay in the CPU's cache.
     xp: Any = np
 
     def wide(self, values: Any) -> Any:
         return values.astype(np.float64)
+
+    def clear(self, values: Any, where: Any) -> None:
+        np.copyto(values, 0, where=where)
 
     def flags(self, size: int, places: Any) -> Any:
         flags = np.zeros(size, np.bool_)
@@ -66,6 +69,9 @@ class TorchOps(NumpyOps):
     def wide(self, values: Any) -> Any:
         return values.to(self._float, copy=True)
 
+    def clear(self, values: Any, where: Any) -> None:
+        values.masked_fill_(where, 0)
+
     def flags(self, size: int, places: Any) -> Any:
         flags = self.xp.zeros(size, dtype=self.xp.bool, device=self.device)
         flags[self.xp.as_tensor(places, device=self.device)] = True
@@ -91,19 +97,24 @@ class TorchOps(NumpyOps):
 
 
 def _mismatch(ops: NumpyOps, counted: Any, rollout: Any, trainer: Any) -> list[Any]:
+    """Works in place where it can: a new array costs more than most of these operations."""
     xp = ops.xp
     d = ops.wide(trainer)
     d -= rollout
-    valid = counted & xp.isfinite(d)
-    d = xp.where(valid, d, 0.0)  # Every term below is 0 at d = 0.
+    valid = xp.isfinite(d)
+    valid &= counted
+    ops.clear(d, ~valid)  # Every term below is 0 at d = 0.
     size = abs(d)
-    largest = ops.largest(size)
+    largest, size_sum = ops.largest(size), ops.total(size)
     worst = float(largest.max())
-    growth = xp.expm1(d)
-    clamped = growth if worst <= CHI2_CLAMP else xp.expm1(xp.clip(d, -CHI2_CLAMP, CHI2_CLAMP))
-    totals = [ops.total(term) for term in (valid, d, growth - d, clamped * (clamped + 2), size, d * d)]
     over = [ops.total(size > bar) if worst > bar else xp.zeros_like(largest) for bar in _LOG_TAUS]
-    return [*totals, largest, *over]
+    squares = ops.total(xp.multiply(d, d, out=size))
+    growth = xp.expm1(d, out=size)
+    clamped = growth if worst <= CHI2_CLAMP else xp.expm1(xp.clip(d, -CHI2_CLAMP, CHI2_CLAMP))
+    d_sum = ops.total(d)
+    k3 = ops.total(xp.subtract(growth, d, out=d))
+    chi2 = 2 * ops.total(clamped) + ops.total(xp.multiply(clamped, clamped, out=d))
+    return [ops.total(valid), d_sum, k3, chi2, size_sum, squares, largest, *over]
 
 
 def _chunks(bounds: Any, size: int) -> Iterator[tuple[int, int, Any]]:

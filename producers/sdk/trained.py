@@ -11,6 +11,8 @@ from rollscope.producers.sdk.token_sums import NumpyOps, Tokens, TorchOps, reduc
 from rollscope.producers.sdk.values import scalar, scalars
 
 _SUMS = ("tokens", "sum", "k3", "chi2", "abs", "squares", "max")
+_SHARED_WITH_NUMPY = ("cpu",)
+"""NumPy reads tensors on these devices in place, and reduces them several times faster than torch."""
 _MAX = 1 + _SUMS.index("max")
 
 
@@ -31,7 +33,8 @@ def _is_sequence(value: Any) -> bool:
 def _choose_ops(arrays: Mapping[str, Any]) -> NumpyOps:
     samples: list[Any] = [a if _is_array(a) else next(filter(_is_tensor, a), None) for a in arrays.values()]
     devices = [sample.device for sample in samples if _is_tensor(sample)]
-    return TorchOps(max(devices, key=lambda device: device.type != "cpu")) if devices else NumpyOps()
+    apart = [device for device in devices if device.type not in _SHARED_WITH_NUMPY]
+    return TorchOps(apart[0]) if apart else NumpyOps()
 
 
 def _lengths(name: str, rows: Any) -> list[int | None]:
@@ -61,6 +64,9 @@ def _common_lengths(arrays: Mapping[str, Any]) -> list[int]:
 def _as_array(ops: NumpyOps, values: Any) -> Any:
     if _is_tensor(values):
         values = values.detach()
+        if not isinstance(ops, TorchOps):  # NumPy has no bfloat16.
+            narrow = values.is_floating_point() and values.element_size() < 4
+            values = (values.float() if narrow else values).cpu().numpy()
     elif not _is_array(values) or values.dtype.kind not in "biuf":
         values = np.array(values, dtype=np.float64)  # None becomes NaN.
     if isinstance(ops, TorchOps):

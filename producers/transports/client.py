@@ -58,8 +58,9 @@ class Client:
         if parts.username or parts.query or parts.fragment:
             raise ValueError("Rollscope's address takes no user name, password, query or fragment")
         self.url = url.rstrip("/")
+        self.is_local = _is_loopback(parts.hostname)
         # Clusters often set http_proxy, and forget no_proxy.
-        proxies = urllib.request.ProxyHandler({} if _is_loopback(parts.hostname) else None)
+        proxies = urllib.request.ProxyHandler({} if self.is_local else None)
         self._opener = urllib.request.build_opener(proxies)
 
     @contextmanager

@@ -52,7 +52,7 @@ class HttpTransport:
     def _post(self, batches: Sequence[bytes]) -> Delivered:
         body = b"\n".join(batches)
         headers = {"Content-Type": "application/json" if len(batches) == 1 else "application/x-ndjson"}
-        if len(body) >= _COMPRESS_FROM:
+        if len(body) >= _COMPRESS_FROM and not self._client.is_local:
             body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
         sent = time.time()
         with self._client.open("/events", body=body, headers=headers) as reply:

@@ -62,7 +62,7 @@ class FailsAt:
 
     def __getattr__(self, name):
         def call(*arguments, **parameters):
-            if name in ("insert", "insert_rows", "execute") and self._table in arguments[0].split()[:3]:
+            if name.startswith(("insert", "execute")) and self._table in arguments[0].split()[:3]:
                 raise StoreError("injected")
             return getattr(self._store, name)(*arguments, **parameters)
 

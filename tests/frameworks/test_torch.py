@@ -3,10 +3,17 @@
 import pytest
 import torch
 
+from rollscope.producers.sdk import trained
 from tests.producers.conftest import offline  # noqa: F401
 from tests.support.token_cases import assert_spans, token_case
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def in_torch(monkeypatch):
+    """Takes an accelerator's path, on the CPU too."""
+    monkeypatch.setattr(trained, "_SHARED_WITH_NUMPY", ())
 
 
 def test_tensors_of_any_kind_are_scalars(offline):  # noqa: F811
@@ -22,7 +29,10 @@ def test_tensors_of_any_kind_are_scalars(offline):  # noqa: F811
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
 @pytest.mark.parametrize("form", ["padded", "ragged", "mixed"])
-def test_sums_equal_a_naive_reading_and_the_tensors_are_untouched(offline, dtype, form):  # noqa: F811
+@pytest.mark.parametrize("path", ["usual", "in_torch"])
+def test_sums_equal_a_naive_reading_and_the_tensors_are_untouched(offline, dtype, form, path, request):  # noqa: F811
+    if path != "usual":
+        request.getfixturevalue(path)
     cases = []
     for seed, tokens in [*((seed, 40) for seed in range(5)), (5, 160_000)]:
         case = {
@@ -43,7 +53,7 @@ def test_sums_equal_a_naive_reading_and_the_tensors_are_untouched(offline, dtype
         assert_spans(event, case)
 
 
-def test_only_sums_leave_the_device(offline, monkeypatch):  # noqa: F811
+def test_only_sums_leave_the_device(offline, in_torch, monkeypatch):  # noqa: F811
     copied = []
     for name in ("cpu", "numpy", "tolist", "__array__"):
         original = getattr(torch.Tensor, name)

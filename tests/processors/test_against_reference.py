@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from random import Random
@@ -10,12 +11,20 @@ from random import Random
 import pytest
 
 from rollscope.processors.fold import Folded
+from rollscope.processors.reads.evals import evals
+from rollscope.processors.reads.findings import facts
+from rollscope.processors.reads.metric_list import metric_list
+from rollscope.processors.reads.runs import Runs
+from rollscope.processors.reads.sampler import sampler
+from rollscope.processors.reads.timeline import timeline
 from rollscope.processors.writer import write
+from rollscope.schemas import limits
 from rollscope.schemas.batch import decode
 from tests.support.random_runs import CLUSTERS, DATASETS, random_batches, random_run
 from tests.support.reference import Reference
 
 SEEDS = range(int(os.environ.get("ROLLSCOPE_TEST_SEEDS", "12")))
+LATE = 9e10
 
 
 def close(expected):
@@ -85,8 +94,8 @@ def check_api(api, run, events, random, as_of):
     assert [
         {"time": m["time"], "resume_step": m["resume_step"], "reason": m["text"]} for m in restarts
     ] == reference.restarts
-    evals = api.get(f"/runs/{run}/evals", as_of=as_of)["evals"]
-    assert {(e["benchmark"], e["step"]): e["score"] for e in evals} == reference.evals()
+    scores = api.get(f"/runs/{run}/evals", as_of=as_of)["evals"]
+    assert {(e["benchmark"], e["step"]): e["score"] for e in scores} == reference.evals()
 
 
 def check_views(store, run, events):
@@ -109,8 +118,8 @@ def check_views(store, run, events):
     assert {(r["metric"], r["step"], r["branch"]): r["value"] for r in every} == close(reference.series())
     branches = rows("SELECT attempt * superseded AS branch FROM rollouts_all WHERE $RUN ORDER BY branch")
     assert [row["branch"] for row in branches] == sorted(map(reference.branch, reference.of("rollout")))
-    evals = rows("SELECT * FROM evals WHERE $RUN")
-    assert {(e["benchmark"], e["step"]): e["score"] for e in evals} == reference.evals()
+    scores = rows("SELECT * FROM evals WHERE $RUN")
+    assert {(e["benchmark"], e["step"]): e["score"] for e in scores} == reference.evals()
     assert rows("SELECT sum(usd) AS usd FROM costs WHERE $RUN")[0]["usd"] == close(
         reference.cost(reference.heard) or 0
     )
@@ -133,6 +142,31 @@ def test_the_api_and_the_views_equal_the_reference(api, store, run, seed):
         check_api(api, run, events, random, as_of)
 
 
+@pytest.mark.parametrize("seed", range(200, 202))
+def test_what_is_remembered_between_writes_never_shows(store, run, seed):
+    random = Random(seed)
+    events = random_run(random)
+    kept, by_type = Runs(store), defaultdict(list)
+    for event in events:
+        by_type[event["type"]].append(event)
+    halves = [own[start::2] for own in by_type.values() for start in (0, 1) if own[start::2]]
+    for number, some in enumerate(random.sample(halves, len(halves))):
+        batches = [
+            b.replace(b'"id": "b', b'"id": "%d-' % number, 1) for b in random_batches(random, run, some)
+        ]
+        write(store, Folded(map(decode, batches)))
+        for read in (metric_list, timeline, sampler, evals, facts):
+            assert repr(read(kept.get(run, LATE))) == repr(read(Runs(store).get(run, LATE))), read
+
+
+def test_a_step_logged_very_often_counts_once_against_the_limit(api, run, monkeypatch):
+    monkeypatch.setattr(limits, "POINTS_PER_QUERY", 5)
+    logs = [{"type": "metrics", "time": n, "step": n % 2, "metrics": {"a": n, "b": -n}} for n in range(20)]
+    api.post(run, *logs)
+    found = api.get(f"/runs/{run}/series", metric=["a", "b"])["series"]
+    assert {name: series["values"] for name, series in found.items()} == {"a": [18, 19], "b": [-18, -19]}
+
+
 @pytest.mark.parametrize("seed", range(100, 103))
 def test_an_export_holds_the_whole_run_and_adds_nothing_to_it(api, store, run, seed):
     random = Random(seed)
@@ -144,7 +178,7 @@ def test_an_export_holds_the_whole_run_and_adds_nothing_to_it(api, store, run, s
     for lines in (exported, exported.replace(run.encode(), copy.encode())):
         write(store, Folded(map(decode, lines.splitlines())))
 
-    assert sum(len(decode(line).events) for line in exported.splitlines()) == len(events)
+    assert sum(decode(line).accepted for line in exported.splitlines()) == len(events)
     assert api.http.get(f"/api/v1/runs/{run}/export").content == exported
     assert api.http.get(f"/api/v1/runs/{copy}/export").content == exported.replace(
         run.encode(), copy.encode()

@@ -19,6 +19,7 @@ class Receiver(ThreadingHTTPServer):
         self.answer = lambda body: None
         """Returns (status, headers) to refuse a request."""
         self.requests, self.batches, self.clock_ahead = [], {}, 0
+        self.encodings = set()
 
     def events(self, *kinds):
         found = [{**event, "worker": b["worker"]} for b in self.batches.values() for event in b["events"]]
@@ -34,6 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.encodings.add(self.headers.get("Content-Encoding"))
         body = gzip.decompress(body) if self.headers.get("Content-Encoding") else body
         self.server.requests.append((time.monotonic(), body))
         status, headers = self.server.answer(body) or (200, None)

@@ -9,6 +9,7 @@ import pytest
 
 import rollscope
 from rollscope.producers.sdk import sealer, segments
+from rollscope.producers.transports import client
 from rollscope.producers.transports.base import Backoff
 from tests.support.processes import cli, python, until
 
@@ -26,6 +27,16 @@ def test_retry_after_is_honoured_even_by_a_flush(receiver, status):
     receiver.answer = lambda body: (status, {"Retry-After": "1"}) if len(receiver.requests) == 1 else None
     assert rollscope.init("r", receiver.url).close(60)
     assert receiver.requests[1][0] - receiver.requests[0][0] >= 1
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_only_what_crosses_a_network_is_compressed(receiver, monkeypatch, local):
+    monkeypatch.setattr(client, "_is_loopback", lambda host: local)
+    monkeypatch.setenv("no_proxy", "*")
+    with rollscope.init("r", receiver.url) as run:
+        run.notice("long " * 1000)
+    assert receiver.events("notice")[0]["text"] == "long " * 1000
+    assert ("gzip" in receiver.encodings) != local
 
 
 def test_pauses_grow_to_a_limit_and_differ_between_workers():

@@ -116,7 +116,7 @@ def test_a_big_batch_is_split_into_parts_that_keep_each_events_index():
 def test_decoding_never_raises_and_accounts_for_every_event(message):
     decoded = decode(message)
     expected = 1 if decoded.batch is None else len(json.loads(message.decode(errors="replace"))["events"])
-    assert len(decoded.events) + len(decoded.rejected) == expected
+    assert decoded.accepted + len(decoded.rejected) == expected
     assert all(rejected.reason.encode() for rejected in decoded.rejected)
 
 

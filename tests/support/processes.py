@@ -118,7 +118,7 @@ class Process:
 
     def __exit__(self, *_):
         self.stop()
-        print(self.output[-5000:])
+        print(self.output[-5000:], file=sys.stderr)
         self._folder.cleanup()
 
 

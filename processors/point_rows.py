@@ -1,0 +1,65 @@
+"""Logged scalars as the columns of `raw_points`, with no Python object for a point."""
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollscope.infra.native import Coded, Column
+
+
+class _Codes(dict[str, int]):
+    """Numbers each text as it is first asked for."""
+
+    def __missing__(self, text: str) -> int:
+        self[text] = code = len(self)
+        return code
+
+    def of(self, texts: Iterable[str]) -> NDArray[np.uint32]:
+        return np.fromiter(map(self.__getitem__, texts), np.uint32)
+
+
+class PointRows:
+    def __init__(self) -> None:
+        self._texts = {name: _Codes() for name in ("run", "batch", "metric")}
+        self._metrics: list[NDArray[np.uint32]] = []
+        self._values: list[NDArray[np.float64]] = []
+        self._sizes = array("q")
+        # These have an entry for each event.
+        self._runs, self._batches, self._indexes = array("I"), array("I"), array("I")
+        self._steps, self._times = array("q"), array("d")
+
+    def __bool__(self) -> bool:
+        return bool(self._texts["metric"])
+
+    def add(
+        self,
+        run: str,
+        batch: str,
+        indexes: Sequence[int],
+        steps: Sequence[int],
+        times: Sequence[float],
+        metrics: Sequence[Mapping[str, float]],
+    ) -> None:
+        """Some events of one batch."""
+        self._runs.extend([self._texts["run"][run]] * len(indexes))
+        self._batches.extend([self._texts["batch"][batch]] * len(indexes))
+        self._indexes.extend(indexes)
+        self._steps.extend(steps)
+        self._times.extend(times)
+        self._sizes.extend(map(len, metrics))
+        self._metrics.append(self._texts["metric"].of(chain.from_iterable(metrics)))
+        self._values.append(np.fromiter(chain.from_iterable(each.values() for each in metrics), np.float64))
+
+    def columns(self) -> dict[str, Column]:
+        return {
+            "run": Coded(list(self._texts["run"]), np.repeat(self._runs, self._sizes)),
+            "batch": Coded(list(self._texts["batch"]), np.repeat(self._batches, self._sizes)),
+            "metric": Coded(list(self._texts["metric"]), np.concatenate(self._metrics)),
+            "idx": np.repeat(self._indexes, self._sizes),
+            "step": np.repeat(self._steps, self._sizes),
+            "time": np.repeat(self._times, self._sizes),
+            "value": np.concatenate(self._values),
+        }

@@ -1,0 +1,57 @@
+"""Validates many events of one type a field at a time, which is several times faster than one by one.
+
+The rules are the event models' own. This only says yes or no: the reason for a no comes from `parse_event`.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from rollscope.schemas.events import EVENTS, Event, Part
+
+BULK = ("rollout", "step", "metrics")
+"""The types that come in numbers, and whose rules each concern one field."""
+
+
+class Columns(NamedTuple):
+    """Valid events of one type."""
+
+    indexes: Sequence[int]
+    fields: dict[str, list[Any]]
+    unknown: Sequence[dict[str, Any] | None]
+
+
+@cache
+def _rules(kind: str) -> dict[str, tuple[TypeAdapter[list[Any]], Any]]:
+    """For each field, the check of a list of it, and its default."""
+    rules = {}
+    for name, field in EVENTS[kind].model_fields.items():
+        many: Any = list[field.rebuild_annotation()]  # type: ignore[misc]
+        default = None if field.is_required() else field.default
+        rules[name] = TypeAdapter(many, config=Part.model_config), default
+    return rules
+
+
+def validate(kind: str, indexes: Sequence[int], events: Sequence[dict[str, Any]]) -> Columns | None:
+    """None if any event is invalid, or has an unknown field."""
+    rules, given = _rules(kind), set().union(*events)
+    if not given <= rules.keys():
+        return None
+    fields = {}
+    for name, (check, default) in rules.items():
+        values = [event.get(name) for event in events] if name in given else [None] * len(events)
+        if default is not None and None in values:  # A null field is a field left out.
+            values = [default if value is None else value for value in values]
+        try:
+            fields[name] = check.validate_python(values)
+        except ValidationError:
+            return None
+    return Columns(indexes, fields, [None] * len(events))
+
+
+def gather(kind: str, events: Sequence[tuple[int, Event]]) -> Columns:
+    """The same shape, from events that were validated one by one."""
+    fields = {name: [event.__dict__[name] for _, event in events] for name in EVENTS[kind].model_fields}
+    return Columns([index for index, _ in events], fields, [event.model_extra for _, event in events])
