@@ -6,7 +6,7 @@ NPM = PATH="$(NODE)/bin:$$PATH" node "$(NODE)/lib/node_modules/npm/bin/npm-cli.j
 NODE_MODULES := api/dashboard/node_modules/.package-lock.json
 DASHBOARD := api/dashboard/package-lock.json $(shell find api/dashboard/src api/dashboard/public -type f)
 
-.PHONY: demo test lint test-frameworks constraints
+.PHONY: demo test lint test-frameworks bench constraints
 
 demo: .venv/installed
 	$(BIN)/rollscope demo
@@ -22,8 +22,13 @@ lint: .venv/installed $(NODE_MODULES)
 	@$(NPM) run check
 
 # Real torch and real trainers, in an environment of their own: gigabytes, so outside CI.
-test-frameworks:
-	PYTHON=$(PYTHON) bash tests/frameworks/run.sh
+test-frameworks: .venv/installed
+	bash tests/frameworks/install.sh
+	.venv-frameworks/bin/pytest --confcutdir=tests/frameworks tests/frameworks/test_*.py
+
+# Installs each peer into .venv-bench. For some parts only: make bench PARTS="peers latency"
+bench: .venv/installed
+	$(BIN)/python -m tests.bench $(PARTS)
 
 # Installing also builds the dashboard.
 .venv/installed: pyproject.toml constraints.txt $(DASHBOARD)

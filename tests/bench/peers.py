@@ -1,0 +1,65 @@
+"""Logging, storing, reading and importing, beside the other trackers."""
+
+import statistics
+from collections import defaultdict
+
+from tests.bench.environments import measure
+from tests.bench.report import figure, progress, ratios, row, table
+
+TRACKERS = {
+    "rollscope": "Rollscope",
+    "trackio": "Trackio",
+    "tensorboard": "TensorBoard",
+    "aim": "Aim",
+    "mlflow": "MLflow",
+}
+SHAPES = {"wide": (2000, 500), "narrow": (10, 50_000)}
+_SLOW, _SECONDS, _BRIEFLY = ("aim", "mlflow"), 300, 5
+_ROWS = [
+    ("Caller blocked, `log` of 2,000 metrics", "wide", "blocked", "ms"),
+    ("Caller blocked, `log` of 10 metrics", "narrow", "blocked", "µs"),
+    ("Points until readable, 2,000 metrics × 500 steps", "wide", "rate", "/s"),
+    ("Points until readable, 10 × 50,000", "narrow", "rate", "/s"),
+    ("Disk a point, 2,000 × 500", "wide", "disk", "bytes"),
+    ("Disk a point, 10 × 50,000", "narrow", "disk", "bytes"),
+    ("Read 18 series of 500 points", "wide", "read", "ms"),
+    ("Read one series of 50,000 points", "narrow", "read", "ms"),
+    ("`import`", "import", "bare", "ms"),
+    ("`import`, with the SDK loaded", "import", "ready", "ms"),
+]
+_IMPORT = """
+import json, time
+began = time.perf_counter()
+import {0}
+bare = time.perf_counter() - began
+{1}
+print(json.dumps({{"bare": bare, "ready": time.perf_counter() - began}}))
+"""
+_LOAD = {"rollscope": "rollscope.init", "tensorboard": "import tensorboard.summary.writer.event_file_writer"}
+
+
+def _import(name):
+    tries = [measure(name, "-c", _IMPORT.format(name, _LOAD.get(name, ""))) for _ in range(3)]
+    return {what: statistics.median(found[what] for found in tries) for what in tries[0]}
+
+
+def run(repeats):
+    found = defaultdict(list)
+    for repeat in range(repeats):
+        for shape in (*SHAPES, "import"):
+            for name in TRACKERS:
+                progress(f"{shape}: {name}")
+                seconds = _BRIEFLY if repeat and name in _SLOW else _SECONDS  # Those take minutes.
+                if shape == "import":
+                    measures = _import(name)
+                else:
+                    measures = measure(name, "-m", "tests.bench.drive", name, *SHAPES[shape], seconds)
+                for what, value in measures.items():
+                    found[shape, what, name].append(value)
+    table("Work", *TRACKERS.values(), "Rollscope ÷ the best peer")
+    for title, shape, what, unit in _ROWS:
+        ours, *peers = (found[shape, what, name] for name in TRACKERS)
+        best = (max if what == "rate" else min)(filter(None, peers), key=statistics.median)
+        others = [figure([statistics.median(peer)], unit) if peer else "–" for peer in peers]
+        ratio = ratios(ours, best if len(best) == repeats else best[:1] * repeats)
+        row(title, figure(ours, unit), *others, figure(ratio, "×"))

@@ -1,0 +1,57 @@
+"""Prints the tokens a second of `trained` and of verl's function. It runs in the frameworks' environment."""
+
+import json
+import math
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from verl.trainer.ppo.rollout_corr_helper import compute_offpolicy_metrics
+
+import rollscope
+
+_ROLLOUTS, _TOKENS, _STEP = 1024, 8192, 10
+
+
+def _speed(call):
+    seconds = []
+    for _ in range(5):
+        began = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - began)
+    return _ROLLOUTS * _TOKENS / statistics.median(seconds)
+
+
+def compare():
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    sampled = -torch.rand(_ROLLOUTS, _TOKENS) * 3
+    # A heavy tail, as in real runs, so that every threshold has tokens over it.
+    rescored = sampled + torch.randn_like(sampled) * torch.where(torch.rand_like(sampled) < 0.01, 1, 0.05)
+    place = torch.arange(_TOKENS)
+    mask = (place < torch.randint(_TOKENS // 2, _TOKENS, (_ROLLOUTS, 1))).float()
+    versions = _STEP - 3 + (place > torch.randint(_TOKENS, (2, _ROLLOUTS, 1))).sum(0)
+    tensors = (versions, mask, sampled, rescored)
+    arrays = [tensor.numpy() for tensor in tensors]
+    with tempfile.TemporaryDirectory() as spool:
+        run = rollscope.init("bench", "offline", role="worker", spool=spool)
+        found = {  # Until the event is sealed, so the background's work is in it.
+            "torch": _speed(lambda: (run.trained(_STEP, *tensors), run.flush())),
+            "NumPy": _speed(lambda: (run.trained(_STEP, *arrays), run.flush())),
+            "verl": _speed(lambda: compute_offpolicy_metrics(rescored, sampled, mask)),
+        }
+        run.close()
+        lines = [line for path in Path(spool).iterdir() for line in path.read_bytes().splitlines()]
+    rollouts = [r for line in lines for event in json.loads(line)["events"] for r in event["rollouts"]]
+    sums = [span["mismatch"] for rollout in rollouts for span in rollout["spans"]]
+    tokens = sum(m["tokens"] for m in sums)
+    assert tokens == 10 * int(mask.long().sum())
+    expected = compute_offpolicy_metrics(rescored, sampled, mask)["k3_kl"]
+    assert math.isclose(sum(m["k3"] for m in sums) / tokens, expected, rel_tol=1e-4)
+    return found
+
+
+if __name__ == "__main__":
+    print(json.dumps(compare()))
