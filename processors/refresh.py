@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from rollscope.infra.store import Store
 from rollscope.processors.reads.families import FAMILIES, compute, straddling_steps
 from rollscope.processors.reads.history import RESTARTS_VERSION_BITS, History
-from rollscope.processors.reads.minutes import minutes_sql
+from rollscope.processors.reads.minutes import minutes_scope, minutes_sql
 from rollscope.processors.touched import Touched
 
 _MINUTES_PER_QUERY = 2000
@@ -59,8 +59,7 @@ def _write_minutes(history: History, source: str, minutes: Iterable[int]) -> Non
         history.store.execute(
             f"INSERT INTO derived_minutes (run, dataset, cluster, minute, source, version, sums) "
             f"{minutes_sql(source)}",
-            minutes=wanted[at : at + _MINUTES_PER_QUERY],
-            **history.scope,
+            **minutes_scope(history, wanted[at : at + _MINUTES_PER_QUERY]),
         )
 
 

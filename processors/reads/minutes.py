@@ -1,7 +1,10 @@
 """The sums behind the rolling values, by minute and slice, from raw rows."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from rollscope.processors.reads.families import every_slice
-from rollscope.processors.reads.history import SCOPE
+from rollscope.processors.reads.history import SCOPE, History
 
 _SOURCES = {
     "rollout": (
@@ -30,18 +33,25 @@ _SOURCES = {
     ),
 }
 SOURCES = tuple(_SOURCES)
+_AROUND = f"{SCOPE} AND time BETWEEN {{earliest:Float64}} AND {{latest:Float64}}"
+
+
+def minutes_scope(history: History, minutes: Sequence[int]) -> dict[str, Any]:
+    """The parameters of `minutes_sql`. ClickHouse would skip no rows by bounds that it had to work out."""
+    bounds = {"earliest": 60 * min(minutes) - 60, "latest": 60 * max(minutes) + 1}
+    return {**history.scope, **bounds, "minutes": list(minutes)}
 
 
 def minutes_sql(source: str) -> str:
-    """Rows shaped like `derived_minutes`. Takes a history's scope, and `minutes`."""
+    """Rows shaped like `derived_minutes`."""
     table, sums = _SOURCES[source]
     pairs = ", ".join(f"'{name}', toFloat64(ifNull({sql}, 0))" for name, sql in sums.items())
+    # With FINAL, ClickHouse skips by the sort key alone, and would read a piece of every step.
     return f"""
     SELECT run, dataset, cluster, toInt64(ceil(time / 60)) AS minute, '{source}' AS source,
         count() AS seen, map({pairs}) AS sums
     FROM {table} FINAL
-    WHERE {SCOPE} AND minute IN {{minutes:Array(Int64)}}
-        AND time BETWEEN 60 * arrayMin({{minutes:Array(Int64)}}) - 60
-            AND 60 * arrayMax({{minutes:Array(Int64)}}) + 1
+    WHERE {_AROUND} AND step IN (SELECT DISTINCT step FROM {table} WHERE {_AROUND})
+        AND minute IN {{minutes:Array(Int64)}}
     GROUP BY {every_slice("run, minute")}
     """

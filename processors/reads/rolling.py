@@ -5,7 +5,7 @@ import numpy as np
 from rollscope.processors.metrics.cost import Meter
 from rollscope.processors.metrics.restarts import Floats
 from rollscope.processors.metrics.rolling import SUMS, rolling_values, trailing
-from rollscope.processors.reads.minutes import SOURCES, minutes_sql
+from rollscope.processors.reads.minutes import SOURCES, minutes_scope, minutes_sql
 from rollscope.processors.reads.runs import RunView
 from rollscope.processors.touched import minute_of
 from rollscope.schemas.replies import RollingSeries, RollingSet
@@ -35,9 +35,8 @@ def _window_sums(
         " UNION ALL ".join(queries),
         first=origin,
         last=last - cut_short,
-        minutes=[last],
         **where,
-        **view.scope,
+        **minutes_scope(view, [last]),
     )
     places = np.array(found, np.int64) - origin
     return {
