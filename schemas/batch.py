@@ -14,7 +14,6 @@ from rollscope.schemas.fields import DEFAULT, Name, storable
 from rollscope.schemas.ids import RUN_ID
 
 _PROBLEMS_SHOWN = 3
-_BULK_FROM = 8
 _SMALLEST_EVENT_BYTES = len('{"type":"end","time":0},')
 
 
@@ -155,11 +154,11 @@ def _payload(batch: Batch, places: list[int], message: bytes) -> bytes:
 def _take_bulk(batch: Batch, decoded: Decoded) -> Sequence[int]:
     """Validates by column what can be, and returns the places of the other events."""
     events, positions = batch.events, batch.positions
-    if len(events) < _BULK_FROM:
+    if len(events) < columns.BULK_FROM:
         return range(len(events))
     kinds = [raw.get("type") if type(raw) is dict else None for raw in events]
     for kind in columns.BULK:
-        if kinds.count(kind) >= _BULK_FROM:
+        if kinds.count(kind) >= columns.BULK_FROM:
             places = [place for place, own in enumerate(kinds) if own == kind]
             if valid := columns.validate(kind, [positions[p] for p in places], [events[p] for p in places]):
                 decoded.bulk[kind] = valid

@@ -13,6 +13,8 @@ from rollscope.schemas.events import EVENTS, Event, Part
 
 BULK = ("rollout", "step", "metrics")
 """The types that come in numbers, and whose rules each concern one field."""
+BULK_FROM = 8
+"""Fewer are checked faster one by one."""
 
 
 class Columns(NamedTuple):

@@ -12,7 +12,13 @@ from rollscope.processors.reads.history import SCOPE
 from rollscope.processors.reads.outliers import worker_outliers
 from rollscope.processors.reads.points import Points
 from rollscope.processors.reads.runs import RunView
-from rollscope.processors.reads.series import Selection, metric_names, read_points, read_slices
+from rollscope.processors.reads.series import (
+    Selection,
+    finished_state,
+    metric_names,
+    read_points,
+    read_slices,
+)
 from rollscope.processors.reads.summary import summary
 from rollscope.processors.reads.timeline import timeline
 from rollscope.schemas.frameworks import roles
@@ -38,8 +44,11 @@ def _curves(points: Mapping[str, Points]) -> Curves:
 
 
 def _sliced(view: RunView, by: Literal["dataset", "cluster"]) -> dict[str, Curves]:
-    slices = read_slices(view, _SLICED, Selection(finished=True, by=by))
-    return {name: _curves(points) for name, points in slices.items()}
+    def read() -> dict[str, Curves]:
+        slices = read_slices(view, _SLICED, Selection(finished=True, by=by))
+        return {name: _curves(points) for name, points in slices.items()}
+
+    return view.reuse((_sliced, by), (), read, view.remember(finished_state))
 
 
 def _presence(view: RunView) -> dict[str, Presence]:

@@ -36,6 +36,8 @@ def check_size(points: int) -> None:
 def overlay(below: Points, above: Points) -> Points:
     """Both, in order of step and branch. Where they share a step and branch, `above` is the one kept."""
     both = Points(*(np.concatenate(pair) for pair in zip(below, above, strict=True)))
+    if (both.steps[1:] > both.steps[:-1]).all():
+        return both
     both = both.take(np.lexsort((np.where(both.branches, both.branches, np.inf), both.steps)))  # Stable.
     last = np.ones(len(both.steps), np.bool_)
     last[:-1] = (np.diff(both.steps) != 0) | (np.diff(both.branches) != 0)

@@ -1,7 +1,6 @@
 """Metrics by step. Logged and computed ones share a namespace; where a step has both, the computed wins."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -71,30 +70,46 @@ def _recomputed(history: History, selection: Selection) -> Iterator[tuple[str, s
                         yield label, name, r.step, time, value
 
 
+def _last_finished(history: History) -> int:
+    return int(history.kept.steps.max()) if len(history.kept.steps) else limits.COUNT
+
+
+def finished_state(history: History) -> object:
+    """Stays equal for as long as everything computed for finished steps does."""
+    last = _last_finished(history)
+    sql = (
+        "SELECT sum(cityHash64(step, version, numbers, times)) FROM derived_series FINAL"
+        " WHERE run = {run:String} AND dataset = '' AND cluster = '' AND step <= {last:Int64}"
+    )
+    return history.store.rows(sql, run=history.run, last=last), last, history.restarts
+
+
 def read_slices(history: History, names: Sequence[str], selection: Selection) -> dict[str, dict[str, Points]]:
     """Metrics computed from rollouts, for each dataset or cluster; without `selection.by`, under ""."""
     wanted = {name for name in names if name not in _COST and catalogue.describe(name) in _COMPUTED}
     if not wanted or not history.may_have(*FAMILIES):
         return {}
-    stored = history.store.columns(
+    labels, metrics, *stored = history.store.columns(
         5,
-        f"SELECT {selection.by or repr('')}, name, step, time, number FROM derived_series FINAL"
+        "SELECT label, name, groupArray(step), groupArray(time), groupArray(number) FROM ("
+        f"SELECT {selection.by or repr('')} AS label, name, step, time, number FROM derived_series FINAL"
         " ARRAY JOIN names AS name, times AS time, numbers AS number"
         f" WHERE {_SLICE} AND NOT {_OUTDATED} AND name IN {{names:Array(String)}}"
-        f" LIMIT {limits.POINTS_PER_QUERY + 1}",
+        f" LIMIT {limits.POINTS_PER_QUERY + 1}) GROUP BY label, name ORDER BY label, name",
         names=sorted(wanted),
         **_parameters(history, selection),
     )
-    check_size(len(stored[0]))
+    check_size(sum(map(len, stored[0])))
+    found = dict(zip(zip(labels, metrics, strict=True), zip(*stored, strict=True), strict=True))
     # Recomputed rows come last, and so win if a write changed a row between the two queries.
-    found: defaultdict[tuple[str, str], list[tuple[int, float, float]]] = defaultdict(list)
-    for label, name, step, time, value in (*zip(*stored, strict=True), *_recomputed(history, selection)):
+    for label, name, *point in _recomputed(history, selection):
         if name in wanted:
-            found[label, name].append((step, time, value))
-    finished = history.kept.steps.max() if selection.finished and len(history.kept.steps) else limits.COUNT
+            for column, value in zip(found.setdefault((label, name), ([], [], [])), point, strict=True):
+                column.append(value)
+    finished = _last_finished(history) if selection.finished else limits.COUNT
     slices: dict[str, dict[str, Points]] = {}
-    for (label, name), rows in found.items():
-        steps, times, values = (np.array(column) for column in zip(*rows, strict=True))
+    for (label, name), columns in found.items():
+        steps, times, values = map(np.array, columns)
         branches = np.where(superseded(history.restarts, steps, times), attempts(history.restarts, times), 0)
         points = Points(steps, times, values.astype(np.float64), branches)
         points = points.take(np.where(branches, selection.superseded, steps <= finished))

@@ -95,6 +95,8 @@ class Emitter:
             self._spool.survey(adopt=self._sender is not None)
             self._wake_sender()
         self._sealer.report(urgent=asked != self._answered)
+        if self._sender and asked != self._answered:
+            self._sender.wanted = self._spool.opened
         self._wake_sender()
         self._answered = asked
 

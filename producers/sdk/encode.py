@@ -1,16 +1,16 @@
 """From a queued event to JSON: checked, mended where that loses no number, and split if it is big."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from rollscope.producers.sdk.troubles import Troubles
 from rollscope.producers.sdk.values import valid_text
-from rollscope.schemas import limits
+from rollscope.schemas import columns, limits
 from rollscope.schemas.batch import encode_unchecked, parse_event
-from rollscope.schemas.events import Scalars
+from rollscope.schemas.events import EVENTS, Part, Scalars
 
 BATCH_BYTES = 400_000
 """Well below the 1 MB at which brokers and proxies refuse by default."""
@@ -22,6 +22,7 @@ _TEXT_LIMITS = {
     **dict.fromkeys(("reason", "error", "trace", "description", "note", "label"), limits.NOTE_CHARS),
 }
 _SCALARS: TypeAdapter[Any] = TypeAdapter(Scalars)
+_JSON = TypeAdapter(dict[str, Any], config=Part.model_config).serializer
 
 Fields = dict[str, Any]
 
@@ -106,6 +107,26 @@ def _trained(event: Fields, troubles: Troubles) -> Iterator[bytes]:
         yield from _one({**event, "rollouts": rollouts}, troubles)
     else:
         yield from encoded
+
+
+def encode_alike(kind: str, events: Sequence[Fields]) -> list[bytes] | None:
+    """A faster `encode` for many events of one type. None if any needs mending or splitting."""
+    if kind not in columns.BULK or len(events) < columns.BULK_FROM:
+        return None
+    if (valid := columns.validate(kind, range(len(events)), events)) is None:
+        return None
+    given = {
+        name: values
+        for name, values in valid.fields.items()
+        if values.count(EVENTS[kind].model_fields[name].default) < len(values)
+    }
+    rows: Iterable[Fields] = (
+        dict(zip(given, row, strict=False)) for row in zip(*given.values(), strict=True)
+    )
+    if any(None in values for values in given.values()):
+        rows = ({name: value for name, value in row.items() if value is not None} for row in rows)
+    encoded = list(map(_JSON.to_json, rows))
+    return encoded if max(map(len, encoded)) <= BATCH_BYTES else None
 
 
 def encode(event: Fields, troubles: Troubles) -> Iterator[bytes]:

@@ -4,10 +4,12 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from rollscope.producers.sdk import priority
-from rollscope.producers.sdk.encode import BATCH_BYTES, Fields, encode
+from rollscope.producers.sdk.encode import BATCH_BYTES, Fields, encode, encode_alike
 from rollscope.producers.sdk.spool import Spool
 from rollscope.producers.sdk.troubles import Troubles
 from rollscope.schemas import wire
@@ -48,18 +50,25 @@ class Sealer:
 
     def seal(self, events: Iterable[Fields]) -> None:
         groups: defaultdict[tuple[float, Lane], list[_Encoded]] = defaultdict(list)
-        for event in events:
-            kind = event["type"]
-            share = priority.TEXT if kind == "rollout" and event["text"] else priority.share_of(kind)
-            try:
-                groups[share, lane_of(kind)] += [
-                    (event, encoded) for encoded in encode(event, self._troubles)
-                ]
-            except Exception as error:
-                self._troubles.invalid(f"encode {kind}", f"a {kind} event could not be encoded: {error}")
+        for kind, alike in groupby(events, itemgetter("type")):
+            lane, share = lane_of(kind), priority.share_of(kind)
+            for encoded in self._encode(kind, list(alike)):
+                has_text = kind == "rollout" and encoded[0]["text"]
+                groups[priority.TEXT if has_text else share, lane].append(encoded)
         for share, lane in sorted(groups, reverse=True):
             for batch in _batches(groups[share, lane]):
                 self._spool_batch(batch, share)
+
+    def _encode(self, kind: str, events: list[Fields]) -> Iterable[_Encoded]:
+        if quickly := encode_alike(kind, events):
+            return zip(events, quickly, strict=True)
+        found = []
+        for event in events:
+            try:
+                found += [(event, encoded) for encoded in encode(event, self._troubles)]
+            except Exception as error:
+                self._troubles.invalid(f"encode {kind}", f"a {kind} event could not be encoded: {error}")
+        return found
 
     def _spool_batch(self, batch: list[_Encoded], share: float) -> None:
         self._sealed += 1

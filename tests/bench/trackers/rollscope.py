@@ -1,11 +1,15 @@
 """The SDK with its default settings, and `rollscope serve`."""
 
 import json
+import time
 from contextlib import contextmanager
 
 import rollscope
 from tests.bench.trackers.base import Http, Tracker
 from tests.support.processes import Server
+
+_SETTLE_SECONDS = 20
+"""Until ClickHouse deletes the sources of its last merge, their points are on disk twice."""
 
 
 class Rollscope(Tracker):
@@ -35,3 +39,4 @@ def open_tracker(folder):
         tracker = Rollscope(server, folder / "spool")
         yield tracker
         tracker.close()
+        time.sleep(_SETTLE_SECONDS)
