@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
 _KEEPALIVE_SECONDS = 10
+_SPREAD_PER_VIEWER = 0.1
+"""Seconds. Pages read again at random moments within the spread, so a crowd's reads come at a steady rate."""
 
 _Check = Callable[[], Awaitable[bool]]
 
@@ -90,6 +92,7 @@ class Live:
                         yield message
                 if time.time() - spoke > _KEEPALIVE_SECONDS:
                     spoke = time.time()
-                    yield f'event: clock\ndata: {{"time":{spoke}}}\n\n'.encode()
+                    spread = (self._viewers - 1) * _SPREAD_PER_VIEWER
+                    yield f'event: clock\ndata: {{"time":{spoke},"spread":{spread:.1f}}}\n\n'.encode()
         finally:
             self._viewers -= 1

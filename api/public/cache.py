@@ -1,86 +1,80 @@
 """Remembers public replies until a public run changes, so that a crowd costs about what one viewer does."""
 
 import asyncio
-import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 
-from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Scope
 
-from rollscope.api.public.stage import Stage
-from rollscope.infra.errors import StoreError
 from rollscope.schemas.limits import MIB
 
 _BYTES = 64 * MIB
 _ENTRY_BYTES = 2000
 _AT_ONCE = 2
+"""So that questions which no one has asked before cannot starve ingest."""
 _WAITING = 200
-_LIFE_SECONDS = 10
-"""Costs and stalls move with the clock, though nothing is written."""
+_POPULAR = 32
 
-_Key = tuple[object, ...]
+Reply = list[Message]
+_Key = tuple[str, bytes, object]
+
+
+def _key(question: Scope, mark: object) -> _Key:
+    return question["path"], question["query_string"], mark
 
 
 class Cache:
-    def __init__(self, app: ASGIApp, stage: Stage) -> None:
-        self._app, self._stage = app, stage
-        self._replies: OrderedDict[_Key, tuple[list[Message], int]] = OrderedDict()
-        self._making: dict[_Key, asyncio.Task[list[Message]]] = {}
-        self._bytes = 0
-        self._slots = asyncio.Semaphore(
-            _AT_ONCE
-        )  # So questions that no one has asked before cannot starve ingest.
-        self._looking = asyncio.Lock()
+    """A mark stands for the state of the runs that a reply was made from."""
 
-    async def _make(self, key: _Key, scope: Scope) -> list[Message]:
-        messages: list[Message] = []
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._replies: OrderedDict[_Key, tuple[Reply, int]] = OrderedDict()
+        self._making: dict[_Key, asyncio.Task[Reply]] = {}
+        self._bytes = 0
+        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._repeats: Counter[tuple[str, bytes]] = Counter()
+
+    async def _make(self, key: _Key) -> Reply:
+        path, query, _ = key
+        reply: Reply = []
 
         async def no_body() -> Message:
             return {"type": "http.request", "body": b""}
 
         async def keep(message: Message) -> None:
-            messages.append(message)
+            reply.append(message)
 
+        scope = {"type": "http", "method": "GET", "path": path, "query_string": query, "headers": []}
         try:
             async with self._slots:
                 await self._app(scope, no_body, keep)
         finally:
             del self._making[key]
-        if messages[0]["status"] < 500:
-            size = _ENTRY_BYTES + len(scope["query_string"]) + sum(len(m.get("body", b"")) for m in messages)
-            self._replies[key] = messages, size
+        if reply[0]["status"] < 500:
+            size = _ENTRY_BYTES + len(path) + len(query) + sum(len(m.get("body", b"")) for m in reply)
+            self._replies[key] = reply, size
             self._bytes += size
             while self._bytes > _BYTES:
                 self._bytes -= self._replies.popitem(last=False)[1][1]
-        return messages
+        return reply
 
-    def _key(self, scope: Scope) -> _Key:
-        named = self._stage.latest.get([*scope["path"].split("/"), "", "", "", ""][4])
-        revisions = named.revision if named else tuple(view.revision for view in self._stage.latest.values())
-        return scope["path"], scope["query_string"], revisions, time.monotonic() // _LIFE_SECONDS
+    def known(self, question: Scope, mark: object) -> Reply | None:
+        found = self._replies.get(key := _key(question, mark))
+        if found and (key[:2] in self._repeats or len(self._repeats) < _WAITING):
+            self._repeats[key[:2]] += 1
+        return found[0] if found else None
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        busy = JSONResponse(
-            {"detail": "the server cannot answer just now; try again"}, 503, {"Retry-After": "2"}
-        )
-        try:
-            async with self._looking:
-                if not self._stage.is_fresh:
-                    await asyncio.to_thread(self._stage.views)
-        except StoreError:
-            return await busy(scope, receive, send)
-        if scope["method"] != "GET" or scope["path"].endswith("/v1/stream"):
-            return await self._app(scope, receive, send)
-        if (key := self._key(scope)) in self._replies:
-            messages = self._replies[key][0]
-        elif key in self._making or len(self._making) < _WAITING:
-            if key not in self._making:
-                self._making[key] = asyncio.create_task(self._make(key, scope))
-            messages = await asyncio.shield(self._making[key])
-        else:
-            return await busy(scope, receive, send)
-        for message in messages:  # Copies, since later middleware changes what it is given.
-            await send(
-                {**message, "headers": list(message["headers"])} if "headers" in message else dict(message)
-            )
-        return None
+    async def make(self, question: Scope, mark: object) -> Reply | None:
+        """None if too many are waiting."""
+        if found := self._replies.get(key := _key(question, mark)):
+            return found[0]
+        if key not in self._making:
+            if len(self._making) >= _WAITING:
+                return None
+            self._making[key] = asyncio.create_task(self._make(key))
+        return await asyncio.shield(self._making[key])
+
+    def popular(self) -> list[Scope]:
+        """The questions most often answered from memory of late."""
+        counts, self._repeats = self._repeats.most_common(_POPULAR), Counter()
+        self._repeats.update({question: count // 2 for question, count in counts if count > 1})
+        return [{"path": path, "query_string": query} for (path, query), _ in counts]

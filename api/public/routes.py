@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from rollscope.api.errors import HANDLERS
 from rollscope.api.live import Live
 from rollscope.api.paging import Paged
-from rollscope.api.public.cache import Cache
+from rollscope.api.public.front import Front
 from rollscope.api.public.run import PublicRun
 from rollscope.api.public.stage import Stage
 from rollscope.api.routes.series import Buckets, Dataset, Metrics, Selected, Since, Window, get_glossary
@@ -46,7 +46,7 @@ def _real(run: PublicRun, selection: series.Selection) -> series.Selection:
 @router.get("/runs")
 def list_runs(request: Request, page: Paged, as_of: AsOf = None) -> replies.Runs:
     stage: Stage = request.app.state.stage
-    begun = [view for view in stage.views() if as_of is None or view.began <= as_of]
+    begun = [view for view in stage.latest.views.values() if as_of is None or view.began <= as_of]
     return replies.Runs(runs=[stage.run(view.run, as_of).summary() for view in page.of(begun)])
 
 
@@ -138,6 +138,6 @@ async def anything_else() -> None:
 
 def public_app(stage: Stage, stopping: asyncio.Event) -> ASGIApp:
     app = FastAPI(openapi_url=None, exception_handlers=HANDLERS)
-    app.state.stage, app.state.live = stage, Live(stage.views, stage.summary, stopping)
+    app.state.stage, app.state.live = stage, Live(stage.announced_views, stage.summary, stopping)
     app.include_router(router)
-    return Cache(app, stage)
+    return Front(app, stage)

@@ -1,39 +1,57 @@
 """The public runs, read from the store at a fixed pace however many people watch."""
 
-import threading
 import time
+from typing import NamedTuple
 
 from rollscope.api.public.config import Public
 from rollscope.api.public.names import Names
 from rollscope.api.public.run import PublicRun, dataset_names
+from rollscope.infra.errors import StoreError
 from rollscope.processors.reads.errors import NotFound
 from rollscope.processors.reads.runs import Runs, RunView
 from rollscope.schemas.replies import Summary
 
 PACE_SECONDS = 1
+_STUCK_SECONDS = 30
+_LIFE_SECONDS = 10
+"""Costs and stalls move with the clock, though nothing is written."""
+
+
+class Snapshot(NamedTuple):
+    views: dict[str, RunView]
+    time: float
+
+    def mark(self, path: str) -> object:
+        """Changes whenever the reply for this path may."""
+        named = self.views.get([*path.split("/"), "", "", "", ""][4])
+        revisions = named.revision if named else tuple(view.revision for view in self.views.values())
+        return revisions, self.time // _LIFE_SECONDS
 
 
 class Stage:
     def __init__(self, runs: Runs, public: Public, key: str) -> None:
         self._runs, self._public, self._key = runs, public, key
-        self._lock = threading.Lock()
-        self._read_at = -float("inf")
-        self.latest: dict[str, RunView] = {}
+        self.latest = Snapshot({}, -PACE_SECONDS)
+        self.announced: Snapshot | None = None
+        """What the live stream tells of. None while nothing keeps it up to date."""
 
     @property
     def is_fresh(self) -> bool:
-        return time.monotonic() - self._read_at < PACE_SECONDS
+        return time.monotonic() - self.latest.time < PACE_SECONDS
 
-    def views(self) -> list[RunView]:
-        with self._lock:
-            if not self.is_fresh:
-                self.latest = {view.run: view for view in self._runs.all() if view.run in self._public.runs}
-                self._read_at = time.monotonic()
-            return list(self.latest.values())
+    def look(self) -> None:
+        views = {view.run: view for view in self._runs.all() if view.run in self._public.runs}
+        self.latest = Snapshot(views, time.monotonic())
+
+    def announced_views(self) -> list[RunView]:
+        announced = self.announced
+        if announced is None or time.monotonic() - announced.time > _STUCK_SECONDS:
+            raise StoreError("the public runs could not be read")
+        return [view for view in announced.views.values() if view.run in self.latest.views]
 
     def run(self, run: str, as_of: float | None = None) -> PublicRun:
         """A private run is answered for exactly as one that does not exist."""
-        if (latest := self.latest.get(run)) is None:
+        if (latest := self.latest.views.get(run)) is None:
             raise NotFound("there is no such public run; GET /api/v1/runs lists them")
         shown = self._public.runs[run]
         names = Names(shown, latest.remember(dataset_names), self._key)

@@ -1,13 +1,15 @@
 """One handle's bounded queue and background threads, in one process.
 
-The caller's side takes one short lock and touches neither disk nor network. It never signals a thread
-either: the sealer polls, and `flush` polls counters, so that a call from a signal handler is safe.
+The caller's side takes one short lock and touches neither disk nor network. A call from a signal handler
+must be safe, so `flush` wakes the sealer through a SimpleQueue, which is reentrant, and polls counters.
 """
 
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from rollscope.producers.sdk import priority
 from rollscope.producers.sdk.encode import Fields
@@ -21,7 +23,9 @@ from rollscope.producers.transports import open_transport
 EVENT_WEIGHT = 700
 """About how many bytes of memory a queued event takes, before its text or metrics."""
 
-_LINGER_SECONDS = 0.1
+_LINGER_SECONDS, _BUSY_LINGER_SECONDS = 0.3, 0.1
+_BUSY_FROM = 500
+"""Sealing and sending have a fixed cost, about that of this many events, so fewer wait for company."""
 _POLL_SECONDS = 0.005
 _WEIGHT_PER_ROUND = 4_000_000
 _WIND_UP_SECONDS = 1.0
@@ -43,6 +47,7 @@ class Emitter:
         self._weight = 0
         self._limit = settings.memory_bytes * 3 // 4
         self._asked = self._answered = 0  # Flushes, and the last one for which all before it is sealed.
+        self._nudges: SimpleQueue[None] = SimpleQueue()
         self.closed = self._stopping = False
         self._spool = Spool(settings.spool, settings.spool_bytes, settings.memory_bytes // 4, troubles)
         self._sealer = Sealer(settings.envelope(), self._spool, troubles)
@@ -95,8 +100,6 @@ class Emitter:
             self._spool.survey(adopt=self._sender is not None)
             self._wake_sender()
         self._sealer.report(urgent=asked != self._answered)
-        if self._sender and asked != self._answered:
-            self._sender.wanted = self._spool.opened
         self._wake_sender()
         self._answered = asked
 
@@ -106,7 +109,7 @@ class Emitter:
 
     def _seal_until_stopped(self) -> None:
         while True:
-            stopping = self._stopping
+            stopping, busy = self._stopping, len(self._queue) >= _BUSY_FROM
             try:
                 self._seal_queued()
                 if stopping:
@@ -116,9 +119,8 @@ class Emitter:
                 time.sleep(_LINGER_SECONDS)
             if stopping:
                 return
-            for _ in range(4):
-                if self._asked == self._answered and not self._stopping:
-                    time.sleep(_LINGER_SECONDS / 4)
+            with suppress(Empty):
+                self._nudges.get(timeout=_BUSY_LINGER_SECONDS if busy else _LINGER_SECONDS)
 
     def _wind_up(self) -> None:
         if lost := self._spool.persist():
@@ -132,6 +134,7 @@ class Emitter:
     def _flush_once(self, deadline: float) -> bool:
         with self._lock:
             ticket = self._asked = self._asked + 1
+        self._nudges.put(None)
         if not _wait(lambda: self._answered >= ticket, deadline):
             return False
         if self._sender is None:
@@ -160,7 +163,8 @@ class Emitter:
             return self.flush(timeout - min(timeout / 2, _WIND_UP_SECONDS))
         finally:
             self._stopping = True
+            self._nudges.put(None)
             if self._sender:
                 self._sender.stopped = True
                 self._sender.wake.set()
-            self._sealing.join(max(deadline - time.monotonic(), _LINGER_SECONDS))
+            self._sealing.join(max(deadline - time.monotonic(), _BUSY_LINGER_SECONDS))

@@ -13,8 +13,6 @@ from rollscope.producers.transports.base import Backoff, Transport, Unavailable
 _CLOCK_TOLERANCE = 10
 _HURRIED_PAUSE = 0.5
 _WARN_AFTER_FAILURES = 3
-_REQUESTS_APART = 0.3
-"""A request costs the training process more than a hundred events do."""
 
 
 def deliver(transport: Transport, batches: Sequence[bytes], directory: Path, troubles: Troubles) -> None:
@@ -45,8 +43,6 @@ class Sender:
         self.stopped = False
         self.hurry_until = 0.0
         """Someone is waiting until then, so pauses are kept short."""
-        self.wanted = 0
-        """How many segments a flush has asked to see settled."""
 
     def run(self) -> None:
         backoff, failures = Backoff(), 0
@@ -56,7 +52,6 @@ class Sender:
             if segment is None:
                 self.wake.wait(1)
                 continue
-            began = time.monotonic()
             try:
                 self._send(segment)
             except Exception as error:
@@ -69,15 +64,6 @@ class Sender:
             else:
                 self._spool.settle_oldest()
                 backoff, failures = Backoff(), 0
-                self._pace(began)
-
-    def _pace(self, began: float) -> None:
-        """Lets the next segment fill, unless a full one is waiting or someone is flushing."""
-        while time.monotonic() - began < _REQUESTS_APART and not self.stopped:
-            if self._spool.settled < self.wanted or self._spool.opened - self._spool.settled > 1:
-                return
-            self.wake.wait(_REQUESTS_APART - (time.monotonic() - began))
-            self.wake.clear()
 
     def _send(self, segment: Segment) -> None:
         directory = self._spool.directory

@@ -54,8 +54,14 @@ class NumpyOps:
     def largest(self, values: Any) -> Any:
         return np.maximum.reduceat(values, self._starts)
 
+    def over(self, sizes: Any, bars: list[float]) -> list[Any]:
+        """For each bar, from the lowest, how many sizes are above it. Few are, so only those are counted."""
+        places = np.flatnonzero(sizes > bars[0])
+        far, stretches = sizes[places], np.searchsorted(self._starts, places, "right") - 1
+        return [np.bincount(stretches[far > bar], minlength=len(self._starts)) for bar in bars]
+
     def to_host(self, columns: list[Any]) -> Any:
-        return np.stack(columns, axis=1, dtype=np.float64)
+        return np.array(columns, np.float64).T
 
 
 class TorchOps(NumpyOps):
@@ -91,6 +97,9 @@ class TorchOps(NumpyOps):
     def largest(self, values: Any) -> Any:
         return self._zeros().scatter_reduce_(0, self._stretch, values, "amax")
 
+    def over(self, sizes: Any, bars: list[float]) -> list[Any]:
+        return [self.total(sizes > bar) for bar in bars]
+
     def to_host(self, columns: list[Any]) -> Any:
         table = self.xp.stack([column.to(self._float) for column in columns], dim=1)
         return table.cpu().numpy().astype(np.float64)
@@ -106,11 +115,10 @@ def _mismatch(ops: NumpyOps, counted: Any, rollout: Any, trainer: Any) -> list[A
     ops.clear(d, ~valid)  # Every term below is 0 at d = 0.
     size = abs(d)
     largest, size_sum = ops.largest(size), ops.total(size)
-    worst = float(largest.max())
-    over = [ops.total(size > bar) if worst > bar else xp.zeros_like(largest) for bar in _LOG_TAUS]
+    over = ops.over(size, _LOG_TAUS)
     squares = ops.total(xp.multiply(d, d, out=size))
     growth = xp.expm1(d, out=size)
-    clamped = growth if worst <= CHI2_CLAMP else xp.expm1(xp.clip(d, -CHI2_CLAMP, CHI2_CLAMP))
+    clamped = growth if largest.max() <= CHI2_CLAMP else xp.expm1(xp.clip(d, -CHI2_CLAMP, CHI2_CLAMP))
     d_sum = ops.total(d)
     k3 = ops.total(xp.subtract(growth, d, out=d))
     chi2 = 2 * ops.total(clamped) + ops.total(xp.multiply(clamped, clamped, out=d))

@@ -1,13 +1,17 @@
 """What a caller without a token gets."""
 
+import asyncio
+import json
 import re
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from rollscope.api.public import cache, config, routes
+from rollscope.api.public import config, routes
 from rollscope.api.public.stage import Stage
 from rollscope.infra.errors import SetupError
 from rollscope.processors.reads.runs import Runs
@@ -107,7 +111,7 @@ def test_what_is_listed_is_shown_with_its_true_numbers_under_stable_aliases(lock
 
 def test_a_crowd_costs_what_one_viewer_does_and_still_sees_news(api, store, run, monkeypatch):
     api.post(run, {"type": "step", "time": 1, "step": 1, "metrics": {"x": 1}})
-    monkeypatch.setattr(cache, "_LIFE_SECONDS", 1e12)
+    monkeypatch.setattr("rollscope.api.public.stage._LIFE_SECONDS", 1e12)
     reads, read = [], routes.series.series
     monkeypatch.setattr(routes.series, "series", lambda *arguments: reads.append(1) or read(*arguments))
     stage = Stage(Runs(store), config.Public(runs={run: config.Shown(metrics=["x"])}), "key")
@@ -125,6 +129,51 @@ def test_a_crowd_costs_what_one_viewer_does_and_still_sees_news(api, store, run,
         api.post(run, {"type": "step", "time": 2, "step": 2, "metrics": {"x": 2}})
         until(lambda: values(0) == [1, 2])
         assert len(reads) == 2
+
+
+def test_a_change_is_announced_once_the_popular_replies_are_ready(api, store, run, monkeypatch):
+    api.post(run, {"type": "step", "time": 1, "step": 1, "metrics": {"x": 1}})
+    monkeypatch.setattr("rollscope.api.public.stage._LIFE_SECONDS", 1e12)
+    reading, released, read = threading.Event(), threading.Event(), routes.series.series
+    stage = Stage(Runs(store), config.Public(runs={run: config.Shown(metrics=["x"])}), "key")
+
+    def held_read(*arguments):
+        reading.set()
+        return released.wait(60) and read(*arguments)
+
+    async def watch():
+        app, told = routes.public_app(stage, stopping := asyncio.Event()), asyncio.Queue()
+        http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://here")
+
+        async def values():
+            return (await http.get(f"/api/v1/runs/{run}/series?metric=x")).json()["series"]["x"]["values"]
+
+        async def send(message):
+            if message.get("body", b"").startswith(b"event: run"):
+                told.put_nowait(json.loads(message["body"].partition(b"data:")[2])["step"])
+
+        scope = {
+            "type": "http",
+            "method": "GET",
+            "path": "/api/v1/stream",
+            "query_string": b"",
+            "headers": [],
+        }
+        stream = asyncio.create_task(app(scope, asyncio.Event().wait, send))
+        assert await told.get() == 1
+        for _ in range(1000):
+            assert await values() == [1]
+        monkeypatch.setattr(routes.series, "series", held_read)
+        await asyncio.to_thread(api.post, run, {"type": "step", "time": 2, "step": 2, "metrics": {"x": 2}})
+        assert await asyncio.to_thread(reading.wait, 60)
+        await asyncio.sleep(0.6)  # Two of the stream's polls.
+        assert await values() == [1] and told.empty()
+        released.set()
+        assert await told.get() == 2 and await values() == [1, 2]
+        stopping.set()
+        await stream
+
+    asyncio.run(asyncio.wait_for(watch(), 120))
 
 
 def test_a_mistyped_setting_is_refused_and_not_taken_for_private_or_public(tmp_path):

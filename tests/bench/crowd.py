@@ -1,10 +1,12 @@
-"""500 viewers on the public view's live stream, some of them opening the overview, while a run goes on."""
+"""500 viewers on the public view's live stream, all with the overview open, while a run goes on."""
 
 import asyncio
 import os
 import random
+import re
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -15,54 +17,66 @@ from tests.bench.report import figure, row, table
 from tests.support import secrets
 from tests.support.processes import Api, Server
 
-_VIEWERS, _READS_A_SECOND, _SECONDS, _STEPS, _RATE = 500, 100, 30, 30, 1000
+_VIEWERS, _SECONDS, _STEPS, _RATE = 500, 60, 30, 750
 _PUBLIC = '[runs.mimo]\nmetrics = ["*"]\nbenchmarks = ["*"]\ncost = true\nsampler = true\n'
 
 
-async def _get(port, path):
+async def _get(port, path, etag=""):
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    headers = "Host: 127.0.0.1\r\nAccept-Encoding: gzip\r\nConnection: close"
+    headers = f"Host: 127.0.0.1\r\nAccept-Encoding: gzip\r\nIf-None-Match: {etag}\r\nConnection: close"
     writer.write(f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode())
-    assert (status := await reader.readline()).split()[1] == b"200", status
+    assert (status := await reader.readline()).split()[1] in (b"200", b"304"), status
     return reader, writer
 
 
-async def _watch(port, updates, viewer):
-    reader, writer = await _get(port, "/api/v1/stream")
-    try:
-        while chunk := await reader.read(65536):
-            updates[viewer] += chunk.count(b"event: run")
-    finally:
+class _Viewer:
+    """Does as the dashboard does: after news, it waits within the spread and reads the whole overview."""
+
+    def __init__(self, port, paths, seed):
+        self._port, self._etags, self._noise = port, dict.fromkeys(paths, ""), random.Random(seed)
+        self.updates, self.seconds, self._spread, self._reading = 0, [], 0, None
+
+    async def _read(self, path):
+        began = time.perf_counter()
+        reader, writer = await _get(self._port, path, self._etags[path])
+        self._etags[path] = re.search(rb"etag: (\S+)", await reader.read())[1].decode()
         writer.close()
+        self.seconds.append(time.perf_counter() - began)
 
+    async def read_all(self):
+        await asyncio.sleep(self._noise.random() * self._spread)
+        await asyncio.gather(*map(self._read, self._etags))
 
-async def _read(port, path, due):
-    """Counted from when it was due, so that a slow reply cannot thin out the requests behind it."""
-    reader, writer = await _get(port, path)
-    await reader.read()
-    writer.close()
-    return time.perf_counter() - due
+    async def watch(self, counting):
+        reader, writer = await _get(self._port, "/api/v1/stream")
+        with closing(writer):
+            async with asyncio.TaskGroup() as reads:
+                while line := await reader.readline():
+                    if found := re.search(rb'"spread":([\d.]+)', line):
+                        self._spread = float(found[1])
+                    elif line.startswith(b"event: run") and counting.is_set():
+                        self.updates += 1
+                        if not self._reading or self._reading.done():
+                            self._reading = reads.create_task(self.read_all())
 
 
 async def _crowd(server, work, step):
-    port, updates, noise = int(server.url.rpartition(":")[2]), [0] * _VIEWERS, random.Random(0)
-    viewers = [asyncio.create_task(_watch(port, updates, viewer)) for viewer in range(_VIEWERS)]
-    for path in work.overview():  # The first look at a run reads every step's workers.
-        await _read(port, path, 0)
+    port, counting = int(server.url.rpartition(":")[2]), asyncio.Event()
+    await _Viewer(port, work.overview(), 0).read_all()  # The first look at a run reads every step's workers.
+    viewers = [_Viewer(port, work.overview(), seed) for seed in range(_VIEWERS)]
+    watching = [asyncio.create_task(viewer.watch(counting)) for viewer in viewers]
+    await asyncio.sleep(12)  # Each hears of the whole crowd within ten seconds.
+    counting.set()
     with httpx.Client(base_url=server.url, headers=secrets.bearer(secrets.ADMIN), timeout=60) as http:
-        ingest = asyncio.create_task(
-            asyncio.to_thread(traffic.delays, server.url, Api(http), "mimo", _RATE, {step: _RATE * _SECONDS})
-        )
-        reads, due = [], time.perf_counter()
-        while not ingest.done():
-            due += noise.expovariate(_READS_A_SECOND)
-            await asyncio.sleep(due - time.perf_counter())
-            reads.append(asyncio.create_task(_read(port, noise.choice(work.overview()), due)))
-    seconds = await asyncio.gather(*reads)
-    assert not any(viewer.done() for viewer in viewers), "a stream ended"
-    for viewer in viewers:
-        viewer.cancel()
-    return *np.percentile(seconds, [50, 99]), np.percentile(await ingest, 99), min(updates)
+        sizes = {step: _RATE * _SECONDS}
+        delays = await asyncio.to_thread(traffic.delays, server.url, Api(http), "mimo", _RATE, sizes)
+    assert not any(task.done() for task in watching), "a stream ended"
+    for task in watching:
+        task.cancel()
+    await asyncio.wait(watching)
+    seconds = [each for viewer in viewers for each in viewer.seconds]
+    fewest = min(viewer.updates for viewer in viewers)
+    return len(seconds) / _SECONDS, *np.percentile(seconds, [50, 99]), np.percentile(delays, 99), fewest
 
 
 def run(repeats):
@@ -77,8 +91,8 @@ def run(repeats):
                 found = [asyncio.run(_crowd(server, work, _STEPS + 1 + n)) for n in range(repeats)]
             finally:
                 del os.environ["ROLLSCOPE_TOKEN"]
-    table("Viewers", "Read, median", "Read, p99", "SDK call to API reply, p99", "Fewest updates to a viewer")
-    units = ("ms", "ms", "s", f"in {_SECONDS} s")
+    table("Viewers", "Reads", "Median", "p99", "SDK call to API reply, p99", "Fewest updates to a viewer")
+    units = ("/s", "ms", "ms", "s", f"in {_SECONDS} s")
     row(
         str(_VIEWERS),
         *(figure(each, unit) for each, unit in zip(zip(*found, strict=True), units, strict=True)),

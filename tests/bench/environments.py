@@ -34,11 +34,16 @@ def python_of(name):
     return folder / "bin/python"
 
 
-def measure(name, *arguments):
+def measure(name, *arguments, **variables):
     """Runs Python in that environment, and gives the JSON that it printed last."""
     command = [python_of(name), *map(str, arguments)]
     done = subprocess.run(
-        command, cwd=ROOT, env={**os.environ, **_QUIET}, capture_output=True, text=True, timeout=3600
+        command,
+        cwd=ROOT,
+        env={**os.environ, **_QUIET, **variables},
+        capture_output=True,
+        text=True,
+        timeout=3600,
     )
     if done.returncode:
         raise RuntimeError(f"{name} failed:\n{done.stderr[-3000:]}")

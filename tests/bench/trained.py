@@ -3,11 +3,16 @@
 from tests.bench.environments import measure
 from tests.bench.report import figure, ratios, row
 
+_ALLOCATORS = {
+    "": {},
+    ", with freed memory kept": {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)},
+}
+"""verl makes large temporaries, so by default much of its time goes to page faults."""
+
 
 def run(repeats):
-    found = [measure("verl", "-P", "tests/bench/trackers/verl.py") for _ in range(repeats)]
-    verl = [each["verl"] for each in found]
-    for kind in ("torch", "NumPy"):
-        ours = [each[kind] for each in found]
-        title = f"`trained` on 8M tokens in {kind}, split by lag"
+    for how, variables in _ALLOCATORS.items():
+        found = [measure("verl", "-P", "tests/bench/trackers/verl.py", **variables) for _ in range(repeats)]
+        ours, verl = ([each[name] for each in found] for name in ("rollscope", "verl"))
+        title = f"`trained` on 8M tokens, split by lag{how}"
         row(title, figure(ours, "M/s"), f"verl, {figure(verl, 'M/s')}", figure(ratios(ours, verl), "×"))

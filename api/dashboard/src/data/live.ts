@@ -18,6 +18,9 @@ export const live = new Store<Live>({ status: "connecting", runs: new Map(), cha
 
 const runs = new Map<string, Summary>();
 const changes = new Map<string, number>();
+const changed = new Set<string>(); // Not yet counted: in a crowd, each page waits a random while.
+let spreadMs = 0;
+let counting: number | undefined;
 let source: EventSource | undefined;
 let clockAhead = 0;
 let published = 0;
@@ -43,6 +46,20 @@ function publish(status: Live["status"]): void {
   publishing = undefined;
   published = Date.now();
   live.set({ status, runs: new Map(runs), changes: new Map(changes) });
+}
+
+function publishSoon(): void {
+  if (live.value.status === "live") {
+    publishing ??= setTimeout(() => publish("live"), published + PUBLISH_MS - Date.now());
+  }
+}
+
+function countChanges(): void {
+  clearTimeout(counting);
+  counting = undefined;
+  for (const run of changed) changes.set(run, (changes.get(run) ?? 0) + 1);
+  changed.clear();
+  publishSoon();
 }
 
 function expectWord(withinMs: number): void {
@@ -74,10 +91,10 @@ function connect(): void {
   source.addEventListener("run", (event) => {
     const summary: Summary = JSON.parse(event.data);
     runs.set(summary.run, summary);
-    changes.set(summary.run, (changes.get(summary.run) ?? 0) + 1);
-    if (live.value.status === "live") {
-      publishing ??= setTimeout(() => publish("live"), published + PUBLISH_MS - Date.now());
-    }
+    changed.add(summary.run);
+    if (live.value.status !== "live" || !spreadMs) countChanges();
+    else counting ??= setTimeout(countChanges, Math.random() * spreadMs);
+    publishSoon();
   });
   source.addEventListener("deleted", (event) => {
     runs.delete(JSON.parse(event.data).run);
@@ -85,7 +102,9 @@ function connect(): void {
   });
   let first = true;
   source.addEventListener("clock", (event) => {
-    clockAhead = JSON.parse(event.data).time - Date.now() / 1000;
+    const clock: { time: number; spread: number } = JSON.parse(event.data);
+    clockAhead = clock.time - Date.now() / 1000;
+    spreadMs = 1000 * clock.spread;
     expectWord(SILENCE_MS);
     if (first) publish("live"); // It follows the first round of summaries.
     first = false;
