@@ -47,11 +47,13 @@ class Pipeline:
     async def process(self, messages: Sequence[bytes]) -> list[Outcome]:
         """Returns once every message is stored, as events or as dead letters, however long that takes."""
         outcomes: list[Outcome] = []
-        for portion in _portions(messages):
-            folded, found = await asyncio.to_thread(self._fold, portion)
-            await self._write(folded)
-            self._count(folded)
+        folded = None
+        for portion in _portions(messages):  # Each is folded while the one before it is written.
+            writing = self._write(folded) if folded else asyncio.sleep(0)
+            (folded, found), _ = await asyncio.gather(asyncio.to_thread(self._fold, portion), writing)
             outcomes += found
+        if folded:
+            await self._write(folded)
         return outcomes
 
     @staticmethod
@@ -80,6 +82,7 @@ class Pipeline:
             else:
                 self.failure = None
                 self._telemetry.insert_seconds.observe(time.monotonic() - began)
+                self._count(folded)
                 return
 
     def _count(self, folded: Folded) -> None:

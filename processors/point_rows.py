@@ -54,12 +54,18 @@ class PointRows:
         self._values.append(np.fromiter(chain.from_iterable(each.values() for each in metrics), np.float64))
 
     def columns(self) -> dict[str, Column]:
+        """In order of metric. That is usually the table's own order, which spares ClickHouse a sort."""
+        names = sorted(self._texts["metric"])
+        ranks = np.argsort(self._texts["metric"].of(names)).astype(np.min_scalar_type(len(names)))
+        metrics = ranks[np.concatenate(self._metrics)]
+        order = np.argsort(metrics, kind="stable")
+        events = np.repeat(np.arange(len(self._sizes)), self._sizes)[order]
         return {
-            "run": Coded(list(self._texts["run"]), np.repeat(self._runs, self._sizes)),
-            "batch": Coded(list(self._texts["batch"]), np.repeat(self._batches, self._sizes)),
-            "metric": Coded(list(self._texts["metric"]), np.concatenate(self._metrics)),
-            "idx": np.repeat(self._indexes, self._sizes),
-            "step": np.repeat(self._steps, self._sizes),
-            "time": np.repeat(self._times, self._sizes),
-            "value": np.concatenate(self._values),
+            "run": Coded(list(self._texts["run"]), np.take(self._runs, events)),
+            "batch": Coded(list(self._texts["batch"]), np.take(self._batches, events)),
+            "metric": Coded(names, metrics[order].astype(np.uint32)),
+            "idx": np.take(self._indexes, events),
+            "step": np.take(self._steps, events),
+            "time": np.take(self._times, events),
+            "value": np.concatenate(self._values)[order],
         }
