@@ -16,7 +16,7 @@ from rollscope.schemas.batch import Decoded, decode
 
 log = logging.getLogger(__name__)
 
-_BYTES_PER_WRITE = 8 * limits.MIB
+_BYTES_PER_WRITE = limits.BODY_BYTES
 """Decoded, a message takes several times its size, so this is what bounds memory."""
 _LONGEST_PAUSE = 2.0
 

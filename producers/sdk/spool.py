@@ -15,8 +15,7 @@ from rollscope.producers.sdk import segments
 from rollscope.producers.sdk.troubles import Troubles
 from rollscope.schemas import limits
 
-_SEGMENT_BYTES = 6 * limits.MIB
-"""With one more batch of the largest size, this is still within the limit on a request."""
+_SEGMENT_BYTES = limits.BODY_BYTES - limits.MIB
 _SEGMENT_LINES = 2000
 _SURVEY_SECONDS = 30
 _DISK_RETRY_SECONDS = 5
@@ -81,10 +80,13 @@ class Spool:
             segment = self._filling = self._filling or self._open(Segment())
             segment.held.append((batch, share, events))
             self.in_memory += len(batch)
-            self._grow(segment, len(batch))
+            segment.size += len(batch)
             return True
 
     def _write(self, batch: bytes, share: float) -> bool:
+        if self._filling and self._filling.size + len(batch) > _SEGMENT_BYTES:
+            self.finish_segment()
+            self._surveyed = -float("inf")
         if time.monotonic() - self._disk_failed < _DISK_RETRY_SECONDS:
             return False
         if self._on_disk + len(batch) >= self._disk_room * share:
@@ -107,19 +109,13 @@ class Spool:
             )
             return False
         self._on_disk += len(batch) + 1
-        self._grow(self._filling, len(batch) + 1)
+        self._filling.size += len(batch) + 1
         return True
 
     def _open(self, segment: Segment) -> Segment:
         self._segments.append(segment)
         self.opened += 1
         return segment
-
-    def _grow(self, segment: Segment, size: int) -> None:
-        segment.size += size
-        if segment.size >= _SEGMENT_BYTES:
-            self.finish_segment()
-            self._surveyed = -float("inf")
 
     def finish_segment(self) -> None:
         with self._lock:

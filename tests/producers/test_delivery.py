@@ -11,6 +11,7 @@ import rollscope
 from rollscope.producers.sdk import sealer, segments
 from rollscope.producers.transports import client
 from rollscope.producers.transports.base import Backoff
+from rollscope.schemas import limits
 from tests.support.processes import cli, python, until
 
 
@@ -37,6 +38,19 @@ def test_only_what_crosses_a_network_is_compressed(receiver, monkeypatch, local)
         run.notice("long " * 1000)
     assert receiver.events("notice")[0]["text"] == "long " * 1000
     assert ("gzip" in receiver.encodings) != local
+
+
+def test_a_backlog_goes_out_in_requests_within_the_limit(receiver):
+    released = threading.Event()
+    receiver.answer = lambda body: released.wait(60) and None
+    with rollscope.init("r", receiver.url) as run:
+        for _ in range(40):
+            run.rollout(1, "g", text="x" * 1_000_000)
+            run.flush(0.02)
+        released.set()
+        assert run.flush(60)
+    assert limits.BODY_BYTES / 2 < max(len(body) for _, body in receiver.requests) <= limits.BODY_BYTES
+    assert len(receiver.events("rollout")) == 40
 
 
 def test_pauses_grow_to_a_limit_and_differ_between_workers():
