@@ -10,11 +10,14 @@ TRACKERS = {
     "rollscope": "Rollscope",
     "trackio": "Trackio",
     "tensorboard": "TensorBoard",
+    "tensorboard_python": "TensorBoard, Python loader",
     "aim": "Aim",
     "mlflow": "MLflow",
 }
 SHAPES = {"wide": (2000, 500), "narrow": (10, 50_000)}
-_SLOW, _SECONDS, _BRIEFLY = ("aim", "mlflow"), 300, 5
+_SLOW = ("tensorboard_python", "aim", "mlflow")
+"""These take minutes, so they run once."""
+_SECONDS = 180
 _ROWS = [
     ("Caller blocked, `log` of 2,000 metrics", "wide", "blocked", "ms"),
     ("Caller blocked, `log` of 10 metrics", "narrow", "blocked", "µs"),
@@ -48,12 +51,15 @@ def run(repeats):
     for repeat in range(repeats):
         for shape in (*SHAPES, "import"):
             for name in TRACKERS:
+                if repeat and name in _SLOW:
+                    continue
                 progress(f"{shape}: {name}")
-                seconds = _BRIEFLY if repeat and name in _SLOW else _SECONDS  # Those take minutes.
+                package = name.partition("_")[0]
                 if shape == "import":
-                    measures = _import(name)
+                    measures = _import(package)
                 else:
-                    measures = measure(name, "-m", "tests.bench.drive", name, *SHAPES[shape], seconds)
+                    measures = measure(package, "-m", "tests.bench.drive", name, *SHAPES[shape], _SECONDS)
+                progress(str(measures))
                 for what, value in measures.items():
                     found[shape, what, name].append(value)
     table("Work", *TRACKERS.values(), "Rollscope ÷ the best peer")

@@ -49,11 +49,11 @@ class TensorBoard(Tracker):
 
 
 @contextmanager
-def open_tracker(folder):
+def open_tracker(folder, *more):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     flags = f"--host 127.0.0.1 --port {port} --reload_interval 1 --samples_per_plugin scalars=1000000"
-    command = [sys.executable, "-m", "tensorboard.main", "--logdir", folder, *flags.split()]
+    command = [sys.executable, "-m", "tensorboard.main", "--logdir", folder, *flags.split(), *more]
     with closing(EventFileWriter(str(folder / "bench"))) as writer, subprocess.Popen(command) as server:
         try:
             yield TensorBoard(writer, port)
