@@ -87,7 +87,7 @@ def run(repeats):
         with Server("serve", "--data", f"{folder}/data", "--public", listing, env=environment) as server:
             os.environ["ROLLSCOPE_TOKEN"] = secrets.ADMIN
             try:
-                scale.load(server.url, work, _STEPS)
+                scale.load(server.url, work, range(1, _STEPS + 1))
                 found = [asyncio.run(_crowd(server, work, _STEPS + 1 + n)) for n in range(repeats)]
             finally:
                 del os.environ["ROLLSCOPE_TOKEN"]

@@ -17,7 +17,8 @@ TRACKERS = {
 SHAPES = {"wide": (2000, 500), "narrow": (10, 50_000)}
 _SLOW = ("tensorboard_python", "aim", "mlflow")
 """These take minutes, so they run once."""
-_SECONDS = 180
+_SECONDS, _MLFLOW_SECONDS = 600, 5
+"""MLflow would take ten minutes to log it all, so it is judged on its first seconds."""
 _ROWS = [
     ("Caller blocked, `log` of 2,000 metrics", "wide", "blocked", "ms"),
     ("Caller blocked, `log` of 10 metrics", "narrow", "blocked", "µs"),
@@ -53,13 +54,12 @@ def run(repeats):
             for name in TRACKERS:
                 if repeat and name in _SLOW:
                     continue
-                progress(f"{shape}: {name}")
-                package = name.partition("_")[0]
+                package, seconds = name.partition("_")[0], _MLFLOW_SECONDS if name == "mlflow" else _SECONDS
                 if shape == "import":
                     measures = _import(package)
                 else:
-                    measures = measure(package, "-m", "tests.bench.drive", name, *SHAPES[shape], _SECONDS)
-                progress(str(measures))
+                    measures = measure(package, "-m", "tests.bench.drive", name, *SHAPES[shape], seconds)
+                progress(f"{shape}, {name}: {measures}")
                 for what, value in measures.items():
                     found[shape, what, name].append(value)
     table("Work", *TRACKERS.values(), "Rollscope ÷ the best peer")

@@ -14,16 +14,20 @@ from tests.bench.report import figure, progress, row, table
 from tests.support.processes import Server
 
 SIZES = (30, 300)
-_SENDERS, _BATCHES_PER_POST, _READS = 4, 16, 15
+_SENDERS, _BATCHES_PER_POST, _READS = 8, 24, 15
 
 
 def load(url, run, steps):
-    transport = Patient(HttpTransport(url), 120)
+    """Gives the seconds that each step took."""
+    transport, seconds = Patient(HttpTransport(url), 120), []
     with ThreadPoolExecutor(_SENDERS) as senders:
-        for step in range(1, steps + 1):
+        for step in steps:
             lines = run.step(step)
             posts = [lines[at : at + _BATCHES_PER_POST] for at in range(0, len(lines), _BATCHES_PER_POST)]
+            began = time.perf_counter()
             assert not any(sent.refused or sent.rejected for sent in senders.map(transport.send, posts))
+            seconds.append(time.perf_counter() - began)
+    return seconds
 
 
 def peak_memory(server):
@@ -43,18 +47,20 @@ def _read(server, run, steps, paths):
 
 
 def run(_, sizes=SIZES):
-    work, servers, folders, ingest = mimo.Run("mimo"), {}, {}, []
+    work, (few, many) = mimo.Run("mimo"), sizes
     with ExitStack() as stack:
-        for steps in sizes:
-            progress(f"Loading {steps} steps")
-            folders[steps] = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            servers[steps] = server = stack.enter_context(Server("serve", "--data", folders[steps]))
-            began = time.perf_counter()
-            load(server.url, work, steps)
-            ingest.append([(time.perf_counter() - began) / steps])
+        folders = {steps: Path(stack.enter_context(tempfile.TemporaryDirectory())) for steps in sizes}
+        servers = {steps: stack.enter_context(Server("serve", "--data", folders[steps])) for steps in sizes}
+        progress(f"Loading {many} steps, and {few}")
+        earlier, last = load(servers[many].url, work, range(1, many - few + 1)), ([], [])
+        for back in reversed(range(few)):  # In turn, so that a drift in the machine's speed hits both.
+            for seconds, (steps, server) in zip(last, servers.items(), strict=True):
+                seconds += load(server.url, work, [steps - back])
+        whole = [[sum(last[0])], [sum(earlier + last[1])]]
+        for steps, server in servers.items():
             for what, count in (("generated", mimo.GENERATED), ("trained", mimo.TRAINED)):
                 assert list(server.api.values("mimo", f"funnel/{what}/rollouts").values()) == [count] * steps
-        time.sleep(45)  # Merged parts' sources are deleted by then.
+        time.sleep(20)  # Merged parts' sources are deleted by then.
         overview, rolling = ([[] for _ in sizes] for _ in range(2))
         for _ in range(_READS):
             for place, (steps, server) in enumerate(servers.items()):
@@ -66,7 +72,8 @@ def run(_, sizes=SIZES):
         disk = [[sum(f.stat().st_size for f in path.rglob("*") if f.is_file())] for path in folders.values()]
     table("The MiMo run", *(f"{steps} steps" for steps in sizes), "Ratio")
     for title, (small, large), unit in (
-        ("Ingest, a step", ingest, "s"),
+        ("Ingest, in all", whole, "s"),
+        (f"Ingest, each of the last {few} steps", last, "s"),
         ("The overview's queries, one after another", overview, "ms"),
         ("A day of rolling values", rolling, "ms"),
         ("The server's peak memory", memory, "MB"),
