@@ -1,7 +1,7 @@
 """One handle's bounded queue and background threads, in one process.
 
 The caller's side takes one short lock and touches neither disk nor network. A call from a signal handler
-must be safe, so `flush` wakes the sealer through a SimpleQueue, which is reentrant, and polls counters.
+must be safe, so the sealer is woken through a SimpleQueue, which is reentrant, and `flush` polls counters.
 """
 
 import threading
@@ -23,9 +23,10 @@ from rollscope.producers.transports import open_transport
 EVENT_WEIGHT = 700
 """About how many bytes of memory a queued event takes, before its text or metrics."""
 
-_LINGER_SECONDS, _BUSY_LINGER_SECONDS = 0.3, 0.1
-_BUSY_FROM = 500
-"""Sealing and sending have a fixed cost, about that of this many events, so fewer wait for company."""
+_LINGER_SECONDS = 0.3
+_WEIGHT_WORTH_SEALING = 1000 * EVENT_WEIGHT
+"""Sealing and sending have a fixed cost, so less than this lingers for company."""
+_LEAST_WIND_UP_SECONDS = 0.1
 _POLL_SECONDS = 0.005
 _WEIGHT_PER_ROUND = 4_000_000
 _WIND_UP_SECONDS = 1.0
@@ -77,6 +78,8 @@ class Emitter:
         with self._lock:
             self._weight += weight
         self._queue.append((event, weight))
+        if self._weight - weight < _WEIGHT_WORTH_SEALING <= self._weight:
+            self._nudges.put(None)
 
     def _rounds(self) -> Iterator[list[Fields]]:
         """What is queued now, a bounded amount at a time."""
@@ -109,7 +112,7 @@ class Emitter:
 
     def _seal_until_stopped(self) -> None:
         while True:
-            stopping, busy = self._stopping, len(self._queue) >= _BUSY_FROM
+            stopping = self._stopping
             try:
                 self._seal_queued()
                 if stopping:
@@ -120,7 +123,7 @@ class Emitter:
             if stopping:
                 return
             with suppress(Empty):
-                self._nudges.get(timeout=_BUSY_LINGER_SECONDS if busy else _LINGER_SECONDS)
+                self._nudges.get(self._weight < _WEIGHT_WORTH_SEALING or not self._queue, _LINGER_SECONDS)
 
     def _wind_up(self) -> None:
         if lost := self._spool.persist():
@@ -167,4 +170,4 @@ class Emitter:
             if self._sender:
                 self._sender.stopped = True
                 self._sender.wake.set()
-            self._sealing.join(max(deadline - time.monotonic(), _BUSY_LINGER_SECONDS))
+            self._sealing.join(max(deadline - time.monotonic(), _LEAST_WIND_UP_SECONDS))
