@@ -14,7 +14,7 @@ from rollscope.schemas.batch import decode
 from tests.bench import mimo
 from tests.bench.report import row, table
 
-WRITES, _APART, _QUARTERS = 1440, 5, 4
+WRITES, _APART, _QUARTERS = 720, 10, 4
 _PARTS = """
 SELECT max(live) AS most, sum(parts) AS on_disk FROM (
     SELECT countIf(active) AS live, count() AS parts FROM system.parts
