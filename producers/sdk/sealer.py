@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -60,8 +61,9 @@ class Sealer:
                 self._spool_batch(batch, share)
 
     def _encode(self, kind: str, events: list[Fields]) -> Iterable[_Encoded]:
-        if quickly := encode_alike(kind, events):
-            return zip(events, quickly, strict=True)
+        with suppress(Exception):  # One by one, a failure costs only its own event, and is reported.
+            if quickly := encode_alike(kind, events):
+                return zip(events, quickly, strict=True)
         found = []
         for event in events:
             try:
